@@ -1,0 +1,1 @@
+"""Seeded simulations that measure whereoff's error rates, time and memory."""

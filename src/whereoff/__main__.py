@@ -1,0 +1,3 @@
+from whereoff.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Read, run and wrap: the public functions and their results."""

@@ -1,0 +1,1 @@
+"""Which handoff: a list of comparisons, in chain order."""

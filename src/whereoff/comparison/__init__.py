@@ -1,0 +1,1 @@
+"""Observed values, their predictive distribution, and the residuals between them."""

@@ -1,0 +1,140 @@
+"""Observations on one normal scale, beside what a right model would have given.
+
+Pattern tests run on these scores, so that one test serves every kind of outcome.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special, stats
+
+from whereoff.comparison import residuals
+from whereoff.comparison.core import Comparison
+from whereoff.comparison.predictive import Discrete, Draws
+from whereoff.runtime.arrays import Floats, Ints, dense_codes, group_means, row_slices
+
+# Past this SD the steps of a count are too fine to matter.
+_SMOOTH_SD = 10
+
+
+@dataclass(frozen=True)
+class Scores:
+    observed: Floats
+    reference: Floats
+    """Rows by replicates: the same scores for data from a right model."""
+
+
+def score(
+    comparison: Comparison, k: int, rng: np.random.Generator, correlation: float | None = None
+) -> Scores:
+    """Normal scores with `k` reference replicates.
+
+    Without draws the reference has this `correlation` within subjects; by default, the one seen.
+    """
+    predictive = comparison.predictive
+    if isinstance(predictive, Draws):
+        return _rank_scores(comparison, predictive, k, rng)
+    if isinstance(predictive, Discrete):
+        observed = _mean_score(*predictive.step(comparison.observed))
+    else:
+        drawn = residuals.quantile(residuals.prediction_discrepancy(comparison, rng))
+        observed = np.where(comparison.censored, drawn, residuals.standardized(comparison))
+    if correlation is None:
+        correlation = within_correlation(observed, comparison.subject)
+    reference = normal_reference(comparison.subject, correlation, k, rng)
+    if isinstance(predictive, Discrete):
+        _make_discrete(reference, predictive)
+    return Scores(observed, reference)
+
+
+def within_correlation(values: Floats, subject: Ints) -> float:
+    """The intraclass correlation, from how much variance is left within subjects."""
+    within_df = len(values) - len(np.unique(subject))
+    if within_df == 0 or values.var() == 0:
+        return 0.0
+    within = ((values - group_means(values, subject)) ** 2).sum() / within_df
+    return float(np.clip(1 - within / values.var(ddof=1), 0, 0.95))
+
+
+def normal_reference(subject: Ints, correlation: float, k: int, rng: np.random.Generator) -> Floats:
+    """Standard normal replicates with a common correlation within each subject."""
+    subject = dense_codes(subject)
+    reference = rng.standard_normal((len(subject), k), dtype=np.float32)
+    if correlation > 0:
+        reference *= np.sqrt(1 - correlation)
+        shared = rng.standard_normal((subject.max() + 1, k), dtype=np.float32)
+        reference += np.float32(np.sqrt(correlation)) * shared[subject]
+    # Exact moments, so that a test on stated errors does not depend on the seed.
+    reference -= reference.mean(axis=1, keepdims=True)
+    reference /= reference.std(axis=1, keepdims=True)
+    return reference
+
+
+def _mean_score(below: Floats, upto: Floats) -> Floats:
+    """The mean normal score over a step of the CDF: a quantile residual without the dice."""
+    width = upto - below
+    narrow = width < 1e-10
+    density = stats.norm.pdf(special.ndtri(below)) - stats.norm.pdf(special.ndtri(upto))
+    return np.where(narrow, residuals.quantile(upto), density / np.where(narrow, 1, width))
+
+
+def _make_discrete(latent: Floats, predictive: Discrete) -> None:
+    """Turn normal replicates, in place, into the scores of the counts that they fall on."""
+    stepped = predictive.sd <= _SMOOTH_SD
+    if not stepped.any():
+        return
+    start = np.floor(predictive.mean - 6 * predictive.sd) - 1
+    edges = predictive.cdf(start[:, None] + np.arange(int(14 * predictive.sd[stepped].max()) + 10))
+    edges[:, 0], edges[:, -1] = 0, 1
+    scores, cuts = _mean_score(edges[:, :-1], edges[:, 1:]), special.ndtri(edges[:, 1:-1])
+    for row in np.flatnonzero(stepped):
+        latent[row] = scores[row, np.searchsorted(cuts[row], latent[row])]
+
+
+def _rank_scores(comparison: Comparison, draws: Draws, k: int, rng: np.random.Generator) -> Scores:
+    """Rank each observation among its replicates, treating it as just one more of them."""
+    n, total = len(comparison), draws.values.shape[1] + 1
+    density = stats.norm.pdf(special.ndtri(np.arange(total + 1) / total))
+    observed, reference = np.empty(n), np.empty((n, k), dtype=np.float32)
+    for rows in row_slices(n, total):
+        values = np.column_stack([comparison.observed[rows], draws.values[rows]])
+        if comparison.censoring is not None:
+            values = comparison.censoring.apply(values, rows)
+        below, upto = _ranks(values)
+        if comparison.censoring is not None:
+            # A random place among the ties keeps scores uniform, even if some limits are unknown.
+            below = below + (rng.random(values.shape) * (upto - below)).astype(int)
+            upto = below + 1
+        scores = (density[below] - density[upto]) * total / (upto - below)
+        observed[rows] = scores[:, 0] * _overshoot(values)
+        reference[rows] = scores[:, 1 : k + 1]
+    return Scores(observed, reference)
+
+
+def _ranks(values: Floats) -> tuple[Ints, Ints]:
+    """For each entry, how many in its row are smaller, and how many are no larger."""
+    order = np.argsort(values, axis=1)
+    width = values.shape[1]
+    rises = np.diff(np.take_along_axis(values, order, axis=1), axis=1) > 0
+    edge = np.ones((len(values), 1), bool)
+    position = np.arange(width)
+    first = np.maximum.accumulate(np.hstack([edge, rises]) * position, axis=1)
+    last = np.maximum.accumulate(np.hstack([edge, rises[:, ::-1]]) * position, axis=1)[:, ::-1]
+    below, upto = np.empty((2, *values.shape), dtype=np.int32)
+    np.put_along_axis(below, order, first, axis=1)
+    np.put_along_axis(upto, order, width - last, axis=1)
+    return below, upto
+
+
+def _overshoot(values: Floats) -> Floats:
+    """How many times as far out as the furthest replicate the observation lies; at least 1.
+
+    A rank alone could not tell a narrow miss from one of ten SDs.
+    """
+    replicates = values[:, 1:]
+    centre = replicates.mean(axis=1)
+    distance = values[:, 0] - centre
+    furthest = np.where(distance > 0, replicates.max(axis=1), replicates.min(axis=1)) - centre
+    reach = np.maximum(np.abs(furthest), replicates.std(axis=1))
+    ratio = np.divide(np.abs(distance), reach, out=np.ones(len(values)), where=reach > 1e-12)
+    return np.maximum(ratio, 1)

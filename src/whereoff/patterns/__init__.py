@@ -1,0 +1,1 @@
+"""Tests, their family-wise adjustment, findings and verdicts."""

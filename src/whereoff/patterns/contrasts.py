@@ -1,0 +1,142 @@
+"""Studentised tests of a probe: against zero, between groups, or pooled over them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from whereoff.patterns.estimate import Estimate, degrees_of_freedom
+from whereoff.patterns.probes import Probe
+from whereoff.patterns.readings import Reading
+from whereoff.runtime.arrays import Floats
+
+Baseline = Literal["prediction", "other groups"]
+Terms = Sequence[tuple[float, Estimate]]
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """Entry 0 of each vector is for the data, the rest for the replicates."""
+
+    value: Floats
+    variance: Floats
+    reference_df: float
+    df: float
+
+    @property
+    def observed(self) -> float:
+        return float(self.value[0])
+
+    @property
+    def t(self) -> float:
+        return float(self.value[0] / np.sqrt(self.variance[0]))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        half = float(special.stdtrit(self.df, 0.975) * np.sqrt(self.variance[0]))
+        return self.observed - half, self.observed + half
+
+    def widened(self, variance: float) -> "Statistic":
+        return replace(self, variance=np.append(self.variance[0] + variance, self.variance[1:]))
+
+
+def combine(terms: Terms) -> Statistic:
+    """A weighted sum of independent groups' estimates."""
+    value = np.sum([c * e.value for c, e in terms], axis=0)
+    variance = np.sum([c**2 * e.variance for c, e in terms], axis=0)
+    # Posterior draws move all subjects together, which their scatter cannot show.
+    independent = sum(c**2 * e.expected_variance for c, e in terms)
+    common = value[1:].var() - independent
+    if common > 4 * np.sqrt(2 / len(value)) * independent:
+        variance = variance + common
+    df = reference_df = degrees_of_freedom(variance)
+    between = sum(c**2 * e.study_variance for c, e in terms)
+    if between > 0:
+        study_df = min(e.study_df for _, e in terms)
+        df = (variance[0] + between) ** 2 / (variance[0] ** 2 / df + between**2 / study_df)
+        variance[0] += between
+    return Statistic(value, variance, reference_df, float(df))
+
+
+def pooled(estimates: Sequence[Estimate], sign: float = 1.0) -> Terms:
+    precision = np.array([1 / (e.expected_variance + e.study_variance) for e in estimates])
+    return list(zip(sign * precision / precision.sum(), estimates, strict=True))
+
+
+@dataclass(frozen=True)
+class Test:
+    group: str | None
+    """None for a pattern that the groups share."""
+    probe: Probe
+    baseline: Baseline
+    score: Statistic
+    size: Statistic
+    reading: Reading
+    """The group's own, or that of one of the groups that share the pattern."""
+    one_sided: bool = False
+    least_p: float = 0.0
+    """From a further condition that the finding must also meet."""
+
+    @cached_property
+    def p(self) -> float:
+        return max(float(self._tail(np.array(self.score.t), self.score.df)), self.least_p)
+
+    def reference_p(self) -> Floats:
+        t = self.score.value[1:] / np.sqrt(self.score.variance[1:])
+        return self._tail(t, self.score.reference_df)
+
+    def provided(self, p: float) -> "Test":
+        return replace(self, least_p=max(self.least_p, p))
+
+    def _tail(self, t: Floats, df: float) -> Floats:
+        tail = special.stdtr(df, -t) if self.one_sided else 2 * special.stdtr(df, -np.abs(t))
+        return np.maximum(tail, 1e-300)
+
+
+def against_zero(group: str, reading: Reading) -> Test:
+    score, size = combine([(1, reading.score)]), combine([(1, reading.size)])
+    return Test(group, reading.design.probe, "prediction", score, size, reading)
+
+
+def against_others(group: str, reading: Reading, others: Sequence[Reading]) -> Test:
+    score = combine([(1, reading.score), *pooled([other.score for other in others], -1)])
+    size = combine([(1, reading.size), *pooled([other.size for other in others], -1)])
+    return Test(group, reading.design.probe, "other groups", score, size, reading)
+
+
+def in_common(readings: Mapping[str, Reading]) -> Test:
+    each = list(readings.values())
+    score, size = combine(pooled([r.score for r in each])), combine(pooled([r.size for r in each]))
+    spans = [r.design.span for r in each if r.design.span]
+    span = (min(low for low, _ in spans), max(high for _, high in spans)) if spans else None
+    margin = float(np.mean([r.margin for r in each]))
+    reading = replace(each[0], design=replace(each[0].design, span=span), margin=margin)
+    return Test(None, reading.design.probe, "prediction", score, size, reading)
+
+
+def common_value(readings: Sequence[Reading]) -> float:
+    return float(sum(c * e.value[0] for c, e in pooled([reading.score for reading in readings])))
+
+
+def p_in_direction(reading: Reading, sign: float) -> float:
+    """One-sided: small if this group, too, shows the pattern with this sign."""
+    statistic = combine([(1, reading.score)])
+    return float(special.stdtr(statistic.df, -np.sign(sign) * statistic.t))
+
+
+def is_widespread(readings: Mapping[str, Reading], sign: float) -> bool:
+    """Whether even the half of the groups that show a pattern least still show it together."""
+    z = sorted(-special.ndtri(max(p_in_direction(r, sign), 1e-300)) for r in readings.values())
+    weaker = z[: (len(z) + 1) // 2]
+    return bool(sum(weaker) / np.sqrt(len(weaker)) > special.ndtri(0.95))
+
+
+def are_alike(readings: Mapping[str, Reading]) -> bool:
+    """Cochran's Q at 1%."""
+    value = np.array([reading.score.value[0] for reading in readings.values()])
+    weight = np.array([1 / reading.score.variance[0] for reading in readings.values()])
+    q = weight @ (value - np.average(value, weights=weight)) ** 2
+    return bool(special.chdtrc(len(value) - 1, q) > 0.01)

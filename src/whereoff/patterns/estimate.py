@@ -1,0 +1,153 @@
+"""One coefficient and its variance, for the data and for every reference replicate alike.
+
+Whatever a formula would have to assume (the variance of the coefficient, the bias of a
+cluster-robust estimate, its degrees of freedom) is read off the replicates instead.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from whereoff.comparison.scores import Scores
+from whereoff.patterns.sample import Yardstick
+from whereoff.runtime.arrays import Floats, Ints
+
+MAX_DF = 1e6
+# Degrees of freedom credited to the other groups' scatter, and to the stated variance.
+_POOL_DF = 12
+_OWN_POOL_DF = 3
+_STATED_DF = 4
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Variance between subjects, as a multiple of what the reference leads one to expect."""
+
+    ratio: Floats
+    df: float
+
+
+@dataclass(frozen=True)
+class Fit:
+    """In every vector here, entry 0 is for the data and the rest for the replicates."""
+
+    value: Floats
+    expected_variance: float
+    robust: Scatter
+    """Subjects count by their pull on the coefficient."""
+    even: Scatter
+    """Subjects count alike: steadier, but wrong if their variances differ."""
+    least_variance: float
+    worst_variance: float
+    """If all of a subject's rows were perfectly correlated."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: Floats
+    variance: Floats
+    expected_variance: float
+    study_variance: float = 0.0
+    study_df: float = MAX_DF
+
+
+def fit(
+    scores: Scores, terms: Floats, weight: Floats, subject: Ints, sd: Floats, least_sd: Floats
+) -> Fit | None:
+    """The last term's coefficient by weighted least squares, or None if it is not identified."""
+    weighted = terms.T * weight
+    information = weighted @ terms
+    spectrum = np.linalg.eigvalsh(information)
+    if spectrum[0] <= 1e-9 * spectrum[-1]:
+        return None
+    solver = np.linalg.solve(information, weighted)
+    pull = solver[-1]
+    used = np.flatnonzero(weight)
+    by_subject = sparse.csr_array((pull[used], (subject[used], used)), (subject.max() + 1, len(sd)))
+    leverage = by_subject @ terms
+
+    beta = solver @ scores.observed
+    left = (by_subject @ scores.observed - leverage @ beta) ** 2
+    betas = solver.astype(np.float32) @ scores.reference
+    parts = by_subject.astype(np.float32) @ scores.reference
+    lefts = (parts - leverage.astype(np.float32) @ betas) ** 2
+
+    expected_variance = float(parts.var(axis=1, dtype=float).sum())
+    if expected_variance == 0:
+        return None
+    usual = lefts.mean(axis=1, dtype=float)
+    free = usual > 1e-9 * expected_variance
+    lefts = np.column_stack([left[free], lefts[free]])
+    return Fit(
+        np.append(beta[-1], betas[-1]),
+        expected_variance,
+        _scatter(lefts, np.ones(free.sum())),
+        _scatter(lefts, 1 / usual[free]),
+        float(((pull * least_sd) ** 2).sum()),
+        float((np.bincount(subject, np.abs(pull) * sd) ** 2).sum()),
+    )
+
+
+def _scatter(squares: Floats, weight: Floats) -> Scatter:
+    if not len(weight):
+        return Scatter(np.ones(squares.shape[1]), 0.0)
+    total = weight @ squares
+    ratio = total / total[1:].mean()
+    return Scatter(ratio, min(degrees_of_freedom(ratio), len(weight)))
+
+
+def degrees_of_freedom(variance: Floats) -> float:
+    """Satterthwaite's, from how much a variance estimate moves between replicates."""
+    wobble = variance[1:].var() / variance[1:].mean() ** 2
+    return float(2 / max(wobble, 2 / MAX_DF))
+
+
+def moderate(fits: Sequence[Fit], yardstick: Yardstick, trust: bool) -> list[Estimate | None]:
+    """Give each group's fit of one probe a variance; None where there is nothing to go by.
+
+    A few subjects say little about their own scatter, so it is drawn toward that of all groups.
+    With `trust`, the stated variance is a floor. Otherwise a fit may have inflated it by absorbing
+    the very fault that is sought, and it counts only as a few more subjects.
+    """
+    pooled = _pool([fit.even for fit in fits])
+    estimates: list[Estimate | None] = []
+    for one in fits:
+        pool = pooled if yardstick.stated else one.even
+        if yardstick.scatter and pool.df > 0:
+            variance = one.expected_variance * _scatter_ratio(one.robust, pool, yardstick, trust)
+            # A hair above zero, for data that agree with each other to the last digit.
+            variance = np.maximum(variance, 1e-12 * one.expected_variance)
+            variance[0] = max(variance[0], one.least_variance)
+        elif yardstick.stated:
+            variance = np.full(len(one.value), one.expected_variance)
+            if not yardstick.joint:
+                variance[0] = max(variance[0], one.worst_variance)
+        else:
+            estimates.append(None)
+            continue
+        estimates.append(Estimate(one.value, variance, one.expected_variance))
+    return estimates
+
+
+def _pool(scatters: Sequence[Scatter]) -> Scatter:
+    df = sum(scatter.df for scatter in scatters)
+    if df == 0:
+        return scatters[0]
+    return Scatter(np.sum([scatter.df * scatter.ratio for scatter in scatters], axis=0) / df, df)
+
+
+def _scatter_ratio(own: Scatter, pool: Scatter, yardstick: Yardstick, trust: bool) -> Floats:
+    credit = _POOL_DF if yardstick.stated else _OWN_POOL_DF
+    ratio = (credit * pool.ratio + own.df * own.ratio) / (credit + own.df)
+    if own.df > 0:
+        # A group that is plainly noisier than the others keeps its own scatter.
+        noisier = own.ratio > pool.ratio * special.chdtri(own.df, 0.01) / own.df
+        ratio = np.where(noisier, own.ratio, ratio)
+    if not yardstick.stated:
+        return ratio
+    floor = 1.0 if trust else (pool.df * ratio + _STATED_DF) / (pool.df + _STATED_DF)
+    floored = np.maximum(ratio, floor)
+    # A stand-in reference cannot say how often the floor binds, so it takes no credit for it.
+    return floored if yardstick.joint else np.append(floored[0], ratio[1:])

@@ -1,0 +1,90 @@
+"""One test's result, as users see it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from whereoff.patterns.contrasts import Baseline, Test
+from whereoff.patterns.family import ALPHA
+from whereoff.patterns.probes import Pattern
+from whereoff.patterns.sample import FOLD, Sample
+
+_DISPERSION_UNITS = {"spread": "share of the stated spread", "autocorrelation": "correlation"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    where: str
+    endpoint: str | None
+    pattern: Pattern
+    against: str | None
+    part: str | None
+    """The stretch of `against`, or the subgroup's level."""
+    range: tuple[float, float] | None
+    baseline: Baseline
+    size: float
+    interval: tuple[float, float]
+    unit: str
+    margin: float | None
+    within_margin: bool | None
+    """Whether the whole interval lies inside the margin."""
+    statistic: float
+    df: float
+    p: float
+    p_adjusted: float
+    flagged: bool
+    rivals: tuple[str, ...] = ()
+    """What these data cannot tell it apart from."""
+    without: tuple[str, ...] = ()
+    """Flagged subgroups that were left out of this estimate."""
+
+
+@dataclass(frozen=True)
+class Caution:
+    code: str
+    where: str
+    message: str
+
+
+def finding(
+    test: Test,
+    where: str,
+    sample: Sample,
+    p_adjusted: float,
+    rivals: tuple[str, ...] = (),
+    without: Sequence[str] = (),
+) -> Finding:
+    design, margin = test.reading.design, test.reading.margin
+    unit = _DISPERSION_UNITS.get(design.probe.pattern, sample.sizes.unit)
+    low, high = test.size.interval
+
+    def shown(value: float) -> float:
+        return float(np.exp(np.clip(value, -700, 700))) if unit == FOLD else value
+
+    return Finding(
+        where=where,
+        endpoint=sample.endpoint,
+        pattern=design.probe.pattern,
+        against=design.probe.against,
+        part=design.probe.part,
+        range=design.span,
+        baseline=test.baseline,
+        size=shown(test.size.observed),
+        interval=(shown(low), shown(high)),
+        unit=unit,
+        margin=None if np.isnan(margin) else shown(margin),
+        within_margin=None if np.isnan(margin) else max(-low, high) <= margin,
+        statistic=test.score.t,
+        df=test.score.df,
+        p=test.p,
+        p_adjusted=p_adjusted,
+        flagged=p_adjusted <= ALPHA,
+        rivals=rivals,
+        without=tuple(without),
+    )
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """Flagged findings first, and the strongest of them first."""
+    return sorted(findings, key=lambda finding: (not finding.flagged, finding.p))

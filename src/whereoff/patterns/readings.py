@@ -1,0 +1,150 @@
+"""Run every probe over every group of a sample."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from whereoff.comparison.scores import Scores
+from whereoff.patterns import probes
+from whereoff.patterns.dispersion import lag_products, relative_spread
+from whereoff.patterns.estimate import Estimate, Fit, fit, moderate
+from whereoff.patterns.probes import Design, Probe
+from whereoff.patterns.sample import Sample
+from whereoff.runtime.arrays import Bools, Floats, Ints, dense_codes, group_means
+
+# Weights a subject's rows as if they were correlated this much; it affects power, not validity.
+_WORKING_CORRELATION = 0.5
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One probe in one group: on the scores, for testing, and on the residuals, for sizing."""
+
+    design: Design
+    score: Estimate
+    size: Estimate
+    margin: float
+
+
+Readings = dict[Probe, dict[str, Reading]]
+
+
+class Block:
+    """The rows of one group."""
+
+    def __init__(self, sample: Sample, group: str) -> None:
+        self.sample = sample
+        self.rows = rows = np.flatnonzero(sample.group == group)
+        self.subject = dense_codes(sample.subject[rows])
+        self.arm = None if sample.arm is None else dense_codes(sample.arm[rows])
+        self.axes = {k: replace(axis, values=axis.values[rows]) for k, axis in sample.axes.items()}
+        self.factors = {name: labels[rows] for name, labels in sample.factors.items()}
+        self.scores = Scores(sample.scores.observed[rows], sample.scores.reference[rows])
+        self.sd = sample.sizes.sd[rows]
+        stretch = self.sd / np.maximum(self.scores.reference.std(axis=1), 0.1)
+        self.sizes = Scores(
+            sample.sizes.residual[rows], self.scores.reference * stretch[:, None].astype(np.float32)
+        )
+        least = sample.yardstick.least_sd
+        self.least_sd = np.zeros(len(rows)) if least is None else least[rows]
+
+    def location(self, kept: Bools) -> Iterator[tuple[Design, Fit | None, Fit | None]]:
+        sample, one = self.sample, np.ones(len(self.rows))
+        alone = len(sample.groups) == 1
+        least = sample.smallest_subgroup
+        for design in probes.designs(
+            self.axes, self.factors, self.subject, kept, alone=alone, least_subjects=least
+        ):
+            terms, subject, weight = design.terms, self.subject, self._weight(design.rows)
+            scores, sizes = self.scores, self.sizes
+            size_weight = weight / self.sd if sample.sizes.weighted else weight
+            if self.arm is not None and self._varies_within_studies(design, self.arm):
+                terms = self._centred(terms[:, 1:], design.rows)
+                scores, sizes = (self._centred_scores(s, design.rows) for s in (scores, sizes))
+                subject, weight, size_weight = self.arm, 1.0 * design.rows, 1.0 * design.rows
+            yield (
+                design,
+                fit(scores, terms, weight, subject, one, self.least_sd),
+                fit(sizes, terms, size_weight, subject, self.sd, self.least_sd * self.sd),
+            )
+
+    def dispersion(self) -> Iterator[tuple[Design, Fit | None, Fit | None]]:
+        features = []
+        if self.sample.spread and len(self.rows) > 1:
+            features.append((probes.SPREAD, *relative_spread(self.scores, self._mean_terms)))
+        time = next((axis.values for axis in self.axes.values() if axis.role == "time"), None)
+        if self.sample.serial is not None and time is not None:
+            serial = self.sample.serial
+            own = Scores(serial.observed[self.rows], serial.reference[self.rows])
+            lags = lag_products(own, self._mean_terms, self.subject, time)
+            features.append((probes.AUTOCORRELATION, *lags))
+        for probe, scores, rows in features:
+            design, sd = probes.constant(probe, rows), scores.reference.std(axis=1)
+            found = fit(scores, design.terms, self._weight(rows), self.subject, sd, 0 * sd)
+            yield design, found, found
+
+    def margin(self, rows: Bools) -> float:
+        weight = rows / self.sd if self.sample.sizes.weighted else rows
+        return float(np.average(self.sample.sizes.margin[self.rows], weights=weight))
+
+    @cached_property
+    def _mean_terms(self) -> Floats:
+        """The smooth part of the residuals, which must not be mistaken for spread."""
+        terms: list[Floats] = [np.ones(len(self.rows))]
+        for axis in self.axes.values():
+            x = probes.unit_range(axis.values, np.isfinite(axis.values))
+            if axis.role != "fitted" and x.any() and len(self.rows) >= 5 * (len(terms) + 2):
+                terms += [x, x**2]
+        return np.column_stack(terms)
+
+    def _weight(self, rows: Bools) -> Floats:
+        per_subject = np.maximum(np.bincount(self.subject, rows), 1)[self.subject]
+        return rows / (1 + (per_subject - 1) * _WORKING_CORRELATION)
+
+    def _varies_within_studies(self, design: Design, arm: Ints) -> bool:
+        """Whether arms of the same study carry the contrast, so that study effects drop out."""
+        if design.probe.pattern == "offset" or design.over_time:
+            return False
+        rows = design.rows
+        x, study, arm = design.terms[rows, -1], self.subject[rows], arm[rows]
+        spare = len(np.unique(arm)) - len(np.unique(study)) - design.terms.shape[1] + 1
+        enough = spare >= 4 or not self.sample.yardstick.scatter
+        per_arm = np.allclose(x, group_means(x, arm))
+        return enough and per_arm and (x - group_means(x, study)).var() >= 0.25 * x.var()
+
+    def _centred(self, values: Floats, rows: Bools) -> Floats:
+        n = np.maximum(np.bincount(self.subject, rows), 1)
+        mean = sparse.csr_array((rows / n[self.subject], (self.subject, np.arange(len(rows)))))
+        return (values - (mean @ values)[self.subject]).astype(values.dtype)
+
+    def _centred_scores(self, scores: Scores, rows: Bools) -> Scores:
+        return Scores(self._centred(scores.observed, rows), self._centred(scores.reference, rows))
+
+
+def read(
+    blocks: dict[str, Block], held_out: bool, kept: dict[str, Bools] | None = None
+) -> Readings:
+    """All probes on all rows; or, given the rows `kept` in each group, the location probes."""
+    found: dict[Probe, dict[str, tuple[Design, Fit, Fit]]] = defaultdict(dict)
+    for group, block in blocks.items():
+        fits = list(block.location(kept[group] if kept else np.ones(len(block.rows), bool)))
+        for design, score, size in fits if kept else [*fits, *block.dispersion()]:
+            if score is not None and size is not None:
+                found[design.probe][group] = (design, score, size)
+    yardstick = next(iter(blocks.values())).sample.yardstick
+    readings: Readings = defaultdict(dict)
+    for probe, by_group in found.items():
+        trust = held_out or not probe.is_location
+        scores = moderate([score for _, score, _ in by_group.values()], yardstick, trust)
+        sizes = moderate([size for _, _, size in by_group.values()], yardstick, trust)
+        for (group, (design, _, _)), tested, sized in zip(
+            by_group.items(), scores, sizes, strict=True
+        ):
+            if tested is not None and sized is not None:
+                margin = blocks[group].margin(design.rows) if probe.is_location else np.nan
+                readings[probe][group] = Reading(design, tested, sized, margin)
+    return dict(readings)

@@ -1,0 +1,216 @@
+"""Find the patterns in a set of samples, and put each down to the group that it belongs to.
+
+A fit pulls residuals toward zero and pushes one group's misfit onto the others. So groups are
+compared with each other, and the worst is set aside before the rest are judged.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from whereoff.patterns import contrasts
+from whereoff.patterns.contrasts import Test, against_others, against_zero, in_common
+from whereoff.patterns.family import ALPHA, Adjust, Family
+from whereoff.patterns.findings import Finding, finding
+from whereoff.patterns.probes import Probe
+from whereoff.patterns.readings import Block, Readings, read
+from whereoff.patterns.sample import ALL, Sample
+from whereoff.patterns.studies import StudyVariation, allow_for_studies, study_variation
+from whereoff.patterns.subgroups import set_aside, subgroup_tests
+from whereoff.runtime.arrays import Bools
+
+# A fault common to all groups shows in each by a somewhat different amount: this share of it.
+_UNEVENNESS = 0.3
+
+
+@dataclass(frozen=True)
+class Searched:
+    """What the search made of one sample."""
+
+    findings: list[Finding]
+    own: dict[str, list[Finding]]
+    """Each group's offset and trends against the prediction itself; sized, not tested."""
+    studies: StudyVariation | None
+
+
+def search(
+    samples: Sequence[Sample], held_out: bool, shared_names: Sequence[str] | None = None
+) -> list[Searched]:
+    """Search all samples as one family of tests. Shared patterns go under `shared_names`."""
+    surveys = [_Survey(sample, held_out) for sample in samples]
+    family = Family([(survey.sample.share, survey.first_tests()) for survey in surveys])
+
+    def adjust(member: int, test: Test) -> float:
+        yardstick = samples[member].yardstick
+        exact = yardstick.normal and not yardstick.scatter and test.probe.is_location
+        return family.adjusted(member, test, exact)
+
+    names = shared_names or [ALL] * len(samples)
+    return [survey.resolve(partial(adjust, i), names[i]) for i, survey in enumerate(surveys)]
+
+
+class _Survey:
+    """One sample's readings, and the steps from them to findings."""
+
+    def __init__(self, sample: Sample, held_out: bool) -> None:
+        self.sample, self.held_out = sample, held_out
+        self.blocks = {group: Block(sample, group) for group in sample.groups}
+        self.alone = len(self.blocks) == 1
+        self.studies = study_variation(sample)
+        self.readings = self._read()
+
+    def first_tests(self) -> list[Test]:
+        """The family: every test, before anything is set aside."""
+        tests = subgroup_tests(self.readings, set())
+        tests += self._group_tests(_only(self.readings, _not_subgroup), set(), not self.held_out)
+        return tests + self._shared_tests(self.readings, set())
+
+    def resolve(self, adjust: Adjust, shared_name: str) -> Searched:
+        shared = self._widespread(adjust)
+        contrast = not self.held_out or any(map(_is_shape_or_offset, shared))
+        subgroups, rest = set_aside(
+            self.blocks, self.readings, self._read, adjust, shared, self.held_out
+        )
+        aside = {str(test.group) for test in subgroups.flagged}
+        # A subgroup's misfit is not also its group's offset, but it may be part of a trend.
+        readings = _only(self.readings, lambda p: p.pattern in ("trend", "curvature"))
+        readings |= _only(subgroups.readings, lambda p: p.pattern == "offset")
+        tests = self._step_down(readings, aside, contrast, adjust) + rest
+        aside |= {test.group for test in tests if test.group and adjust(test) <= ALPHA}
+        tests += self._shared_tests(_only(self.readings, lambda p: p.is_location), aside)
+        tests += self._dispersion_tests([*tests, *subgroups.flagged], aside, contrast, adjust)
+
+        def report(test: Test, rivals: tuple[str, ...]) -> Finding:
+            where = shared_name if self.alone or test.group is None else test.group
+            return finding(test, where, self.sample, adjust(test), rivals, subgroups.before(test))
+
+        findings = [report(test, subgroups.rivals(test)) for test in subgroups.flagged]
+        findings += [report(t, _mirror(t, tests) if adjust(t) <= ALPHA else ()) for t in tests]
+        return Searched(findings, {group: self._own(group) for group in self.blocks}, self.studies)
+
+    def _read(self, kept: dict[str, Bools] | None = None) -> Readings:
+        return allow_for_studies(read(self.blocks, self.held_out, kept), self.studies)
+
+    def _own(self, group: str) -> list[Finding]:
+        return [
+            finding(against_zero(group, by_group[group]), group, self.sample, 1)
+            for probe, by_group in self.readings.items()
+            if group in by_group and probe.pattern in ("offset", "trend") and probe.part is None
+        ]
+
+    def _sided(self, test: Test) -> Test:
+        pattern = test.probe.pattern
+        excess = pattern == "spread" and self.sample.spread == "excess"
+        return replace(test, one_sided=excess or pattern == "autocorrelation")
+
+    def _group_tests(self, readings: Readings, aside: set[str], contrast: bool) -> list[Test]:
+        tests = []
+        for by_group in readings.values():
+            for group, reading in by_group.items():
+                others = {g: r for g, r in by_group.items() if g != group}
+                clean = [r for g, r in others.items() if g not in aside]
+                if not contrast or not others:
+                    tests.append(self._sided(against_zero(group, reading)))
+                elif clean or group in aside:
+                    peers = clean or list(others.values())
+                    test = self._sided(against_others(group, reading, peers))
+                    common = min(abs(contrasts.common_value(p)) for p in (peers, [reading, *peers]))
+                    tests.append(
+                        replace(test, score=test.score.widened((_UNEVENNESS * common) ** 2))
+                    )
+        return tests
+
+    def _step_down(
+        self, readings: Readings, aside: set[str], contrast: bool, adjust: Adjust
+    ) -> list[Test]:
+        aside = set(aside)
+        while True:
+            tests = self._group_tests(readings, aside, contrast)
+            worst = _strongest(t for t in tests if t.group not in aside and adjust(t) <= ALPHA)
+            if worst is None or worst.group is None or not contrast:
+                return tests
+            # Of the last two, neither can be the yardstick for the other.
+            if len(readings[worst.probe].keys() - aside) == 2:
+                return tests
+            aside.add(worst.group)
+
+    def _shared_tests(self, readings: Readings, aside: set[str]) -> list[Test]:
+        """Pooled over the groups. With some set aside, the rest must show the pattern too."""
+        tests = []
+        for by_group in readings.values():
+            if len(by_group) < 2:
+                continue
+            test = self._sided(in_common(by_group))
+            clean = {g: r for g, r in by_group.items() if g not in aside}
+            sign = test.score.observed
+            if clean and len(clean) < len(by_group):
+                rest = self._sided(in_common(clean))
+                test = rest.provided(test.p if rest.score.observed * sign > 0 else 1.0)
+            # Otherwise the fit's push from one group would pass for a fault in all the others.
+            against = [contrasts.p_in_direction(by_group[g], sign) for g in by_group.keys() & aside]
+            weakest = max(against, default=0)
+            if weakest > ALPHA and not (self.held_out and clean):
+                test = test.provided(weakest)
+            tests.append(test)
+        return tests
+
+    def _widespread(self, adjust: Adjust) -> set[Probe]:
+        """The patterns that are flagged when pooled, and are not the doing of a few groups."""
+        return {
+            test.probe
+            for test in self._shared_tests(self.readings, set())
+            if adjust(test) <= ALPHA
+            and contrasts.is_widespread(self.readings[test.probe], test.score.observed)
+            and (test.probe.pattern != "subgroup" or contrasts.are_alike(self.readings[test.probe]))
+        }
+
+    def _dispersion_tests(
+        self, location: list[Test], aside: set[str], contrast: bool, adjust: Adjust
+    ) -> list[Test]:
+        """Spread and autocorrelation, except where a misplaced mean may be their cause."""
+        readings = _only(self.readings, lambda p: not p.is_location)
+        flagged = [test for test in location if adjust(test) <= ALPHA]
+        contrast = contrast or any(not p.is_location for p in self._widespread(adjust))
+        tests = self._step_down(readings, set(), contrast, adjust)
+        if flagged and not self.held_out:
+            # Variances that absorbed a fault are too wide for the innocent, each by its own amount.
+            tests = [t.provided(contrasts.p_in_direction(t.reading, 1)) for t in tests]
+        aside = aside | {test.group for test in tests if test.group and adjust(test) <= ALPHA}
+        shared = self._shared_tests(readings, aside)
+        tests += [replace(t, one_sided=True) if flagged else t for t in shared]
+        return [
+            test
+            for test in tests
+            if adjust(test) > ALPHA
+            or not any(f.group in (None, test.group) and f.p < test.p for f in flagged)
+        ]
+
+
+def _mirror(test: Test, tests: list[Test]) -> tuple[str, ...]:
+    """The other group, where a contrast has only two sides and either may be the wrong one."""
+    return tuple(
+        str(other.group)
+        for other in tests
+        if other.baseline == "other groups"
+        and other.group != test.group
+        and other.probe == test.probe
+        and np.allclose(other.score.value, -test.score.value)
+    )
+
+
+def _only(readings: Readings, wanted: Callable[[Probe], bool]) -> Readings:
+    return {probe: by_group for probe, by_group in readings.items() if wanted(probe)}
+
+
+def _not_subgroup(probe: Probe) -> bool:
+    return probe.pattern != "subgroup"
+
+
+def _is_shape_or_offset(probe: Probe) -> bool:
+    return probe.is_location and probe.pattern != "subgroup"
+
+
+def _strongest(tests: Iterable[Test]) -> Test | None:
+    return min(tests, key=lambda test: test.p, default=None)

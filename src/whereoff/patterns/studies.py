@@ -1,0 +1,89 @@
+"""Variation between the studies of one group, which a difference between groups must exceed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from whereoff.patterns.readings import Reading, Readings
+from whereoff.patterns.sample import Sample
+
+
+@dataclass(frozen=True)
+class StudyVariation:
+    tau2: float
+    """Between the studies of a group, on the scale of the scores."""
+    df: int
+    p: float
+    cells: pd.DataFrame
+    """group, study, subjects, mean, variance (of that mean)."""
+
+    @property
+    def differ(self) -> bool:
+        return self.p < 0.05
+
+
+def study_variation(sample: Sample) -> StudyVariation | None:
+    """A nested analysis of variance on subject means; None if no group has two studies."""
+    if sample.study is None:
+        return None
+    rows = pd.DataFrame({"group": sample.group, "study": sample.study, "id": sample.subject})
+    subjects = rows.assign(z=sample.scores.observed).groupby(list(rows), sort=False)["z"].mean()
+    by_study = subjects.groupby(["group", "study"], sort=False)
+    cells = by_study.agg(subjects="size", mean="mean").reset_index()
+    df, within_df = len(cells) - cells["group"].nunique(), len(subjects) - len(cells)
+    if df == 0:
+        return None
+    n = cells["subjects"]
+    within = ((subjects - by_study.transform("mean")) ** 2).sum() / max(within_df, 1)
+    if within == 0:
+        return None
+    total = n.groupby(cells["group"]).transform("sum")
+    centre = (n * cells["mean"]).groupby(cells["group"]).transform("sum") / total
+    between = (n * (cells["mean"] - centre) ** 2).sum()
+    tau2 = max(between - df * within, 0) / (n - n**2 / total).sum()
+    p = special.fdtrc(df, within_df, between / df / within)
+    return StudyVariation(float(tau2), df, float(p), cells.assign(variance=within / n))
+
+
+def allow_for_studies(readings: Readings, variation: StudyVariation | None) -> Readings:
+    """Where studies differ, widen the offsets of groups that share none of their studies.
+
+    A group that was studied beside others is compared within those studies, and is left alone.
+    """
+    if variation is None or not variation.differ:
+        return readings
+    cells = variation.cells
+    own = ~cells["study"].duplicated(keep=False)
+    share = cells["subjects"] / cells.groupby("group")["subjects"].transform("sum")
+    extra = (variation.tau2 * own * share**2).groupby(cells["group"]).sum()
+
+    def widened(reading: Reading, variance: float) -> Reading:
+        stretch = reading.size.expected_variance / reading.score.expected_variance
+        return replace(
+            reading,
+            score=replace(reading.score, study_variance=variance, study_df=variation.df),
+            size=replace(reading.size, study_variance=variance * stretch, study_df=variation.df),
+        )
+
+    return {
+        probe: {g: widened(r, float(extra.get(g, 0))) for g, r in by_group.items()}
+        if probe.pattern == "offset"
+        else by_group
+        for probe, by_group in readings.items()
+    }
+
+
+def against_studies(variation: StudyVariation, group: str, held_out: bool) -> dict[str, float]:
+    """A group's offset with the study as the unit of evidence."""
+    cells = variation.cells
+    weight = 1 / (cells["variance"] + variation.tau2)
+    value = variance = 0.0
+    own = cells["group"] == group
+    for sign, rows in [(1, own)] if held_out or own.all() else [(1, own), (-1, ~own)]:
+        value += sign * np.average(cells["mean"][rows], weights=weight[rows])
+        variance += 1 / weight[rows].sum()
+    t = value / np.sqrt(variance)
+    p = 2 * special.stdtr(variation.df, -abs(t))
+    return {"studies": int(own.sum()), "t": float(t), "df": variation.df, "p": float(p)}

@@ -1,0 +1,116 @@
+"""Subgroups within a group (a sex, a route, a dose, a study), set aside one at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+import numpy as np
+
+from whereoff.patterns.contrasts import Test, against_others, against_zero, common_value
+from whereoff.patterns.family import ALPHA, Adjust
+from whereoff.patterns.probes import OFFSET, Probe
+from whereoff.patterns.readings import Block, Readings
+from whereoff.runtime.arrays import Bools
+
+_MAX_ROUNDS = 10
+_SAME_ROWS = 0.9
+
+
+@dataclass(frozen=True)
+class SetAside:
+    flagged: list[Test]
+    readings: Readings
+    """Of the rows that are left."""
+
+    def rivals(self, test: Test) -> tuple[str, ...]:
+        """The other names for much the same rows."""
+        return tuple(_label(o) for o in self.flagged if o is not test and _same_rows(o, test))
+
+    def before(self, test: Test) -> tuple[str, ...]:
+        """The subgroups that had been taken out of its group when this test was made."""
+        earlier = takewhile(lambda other: other is not test, self.flagged)
+        apart = (o for o in earlier if o.group == test.group and not _same_rows(o, test))
+        return () if test.probe.pattern not in ("offset", "subgroup") else tuple(map(_label, apart))
+
+
+def subgroup_tests(readings: Readings, explained: set[Probe]) -> list[Test]:
+    """Where a contrast is `explained` by other groups, a group must also differ from them."""
+    tests = []
+    for probe, by_group in readings.items():
+        for group, reading in by_group.items() if probe.pattern == "subgroup" else ():
+            test = against_zero(group, reading)
+            others = [r for g, r in by_group.items() if g != group]
+            if others and probe in explained:
+                apart = against_others(group, reading, others).p * len(by_group)
+                test = test.provided(min(apart, 1)) if apart > ALPHA else test
+            tests.append(test)
+    return tests
+
+
+def set_aside(
+    blocks: Mapping[str, Block],
+    readings: Readings,
+    reread: Callable[[dict[str, Bools]], Readings],
+    adjust: Adjust,
+    shared: set[Probe],
+    held_out: bool,
+) -> tuple[SetAside, list[Test]]:
+    """Take out the worst subgroup and look again. Also returns the tests of the last look."""
+    flagged: list[Test] = []
+    explained = set(shared)
+    kept = {group: np.ones(len(block.rows), bool) for group, block in blocks.items()}
+    tests = subgroup_tests(readings, explained)
+    for _ in range(_MAX_ROUNDS):
+        alarms = [test for test in tests if adjust(test) <= ALPHA]
+        if not alarms:
+            break
+        faced = [_facing(test, blocks, readings, held_out) for test in alarms]
+        worst = min(faced, key=lambda test: test.p)
+        same = [_same_rows(test, worst) for test in faced]
+        flagged += [test for test, alike in zip(faced, same, strict=True) if alike]
+        if not held_out:
+            explained |= {test.probe for test, alike in zip(alarms, same, strict=True) if alike}
+        kept[str(worst.group)] = kept[str(worst.group)] & ~_members(worst)
+        readings = reread(kept)
+        tests = subgroup_tests(readings, explained)
+    return SetAside(flagged, readings), tests
+
+
+def _facing(test: Test, blocks: Mapping[str, Block], readings: Readings, held_out: bool) -> Test:
+    """Of two levels, name the one that lies further from where the residuals should be."""
+    design = test.reading.design
+    if design.other_level is None:
+        return test
+    others = [r for g, r in readings.get(OFFSET, {}).items() if g != test.group]
+    centre = common_value(others) if others and not held_out else 0.0
+    z = blocks[str(test.group)].scores.observed - centre
+    outside = design.rows & ~_members(test)
+    if abs(z[_members(test)].mean()) >= abs(z[outside].mean()):
+        return test
+    turned = replace(
+        design,
+        probe=replace(test.probe, part=design.other_level),
+        terms=np.column_stack([design.terms[:, 0], outside]),
+        other_level=design.probe.part,
+    )
+    return replace(
+        test,
+        score=replace(test.score, value=-test.score.value),
+        size=replace(test.size, value=-test.size.value),
+        reading=replace(test.reading, design=turned),
+    )
+
+
+def _members(test: Test) -> Bools:
+    return test.reading.design.terms[:, -1] > 0
+
+
+def _same_rows(a: Test, b: Test) -> bool:
+    if a.group != b.group or a.probe.pattern != b.probe.pattern:
+        return False
+    return bool((_members(a) & _members(b)).sum() >= _SAME_ROWS * (_members(a) | _members(b)).sum())
+
+
+def _label(test: Test) -> str:
+    probe = test.reading.design.probe
+    return f"{probe.against} {probe.part}"

@@ -1,0 +1,64 @@
+"""The four verdicts, and what it takes to call a model consistent with the data."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from whereoff.patterns.findings import Finding
+from whereoff.patterns.sample import FOLD, Sample
+
+Verdict = Literal["misfit", "consistent", "inconclusive", "not-comparable"]
+
+_Z = 1.96
+_WORST_FIRST: tuple[Verdict, ...] = ("misfit", "not-comparable", "inconclusive", "consistent")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str
+
+
+def worst(judgements: Iterable[Judgement]) -> Judgement:
+    return min(judgements, key=lambda judgement: _WORST_FIRST.index(judgement.verdict))
+
+
+def judge_unflagged(
+    sample: Sample, group: str, sized: Sequence[Finding], information: float = 1.0
+) -> Judgement:
+    """Whether a group with nothing flagged could have shown a misfit as large as the margin.
+
+    `sized` holds its offset and trends. Censoring leaves only a share of the `information`, and
+    shrinks what is seen of a misfit by as much, so the margin shrinks with it.
+    """
+    wanted = [f for f in sized if f.pattern in ("offset", "trend") and f.part is None]
+    if not any(f.pattern == "offset" for f in wanted):
+        return Judgement("inconclusive", "there is no uncertainty to judge the residuals by")
+    for one in sorted(wanted, key=lambda f: f.pattern):
+        if not _inside(one, information):
+            what = "offset" if one.pattern == "offset" else f"trend with {one.against}"
+            return Judgement("inconclusive", f"the interval of its {what} reaches past the margin")
+    rows = sample.group == group
+    for name, axis in sample.axes.items():
+        values = axis.values[rows]
+        varies = len(np.unique(values[np.isfinite(values)])) > 1
+        if varies and all(f.against != name for f in sized) and not _rows_inside(sample, group):
+            return Judgement("inconclusive", f"there are too few rows for a trend with {name}")
+    return Judgement("consistent", "its offset and trends lie inside the margin")
+
+
+def _inside(finding: Finding, information: float) -> bool:
+    if finding.margin is None:
+        return False
+    values = np.array([*finding.interval, finding.margin])
+    low, high, margin = np.log(values) if finding.unit == FOLD else values
+    return bool(max(-low, high) <= margin * information)
+
+
+def _rows_inside(sample: Sample, group: str) -> bool:
+    """Where no trend can be fitted, every row must lie inside the margin on its own."""
+    sizes, rows = sample.sizes, sample.group == group
+    reach = np.abs(sizes.residual[rows]) + _Z * sizes.sd[rows]
+    return bool((reach <= sizes.margin[rows]).all())

@@ -1,0 +1,56 @@
+"""What a cell of text means: missing, a number, or a label."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+Decimal = Literal[".", ","]
+
+MISSING = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "\u2013", "\u2014"})
+BELOW_LIMIT = re.compile(r"<?\s*(blq|bql|bloq|blloq|lloq|loq|lod|blod)", re.IGNORECASE)
+
+_POINT = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d{3})+|(?=\.\d))(\.\d*)?([eE][+-]?\d+)?")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}(['\u2019 \u00a0\u202f]\d{3})+([.,]\d*)?")
+_WHOLE = re.compile(r"[+-]?\d+([.,]0{1,2}|\.0{4,}|\.\d+[eE][+-]\d\d)")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in MISSING
+
+
+def parse_number(cell: str, decimal: Decimal) -> float | None:
+    """The number in a cell, or None if it holds none under this decimal mark."""
+    cell = cell.replace("\u2212", "-")
+    if _SPACED_THOUSANDS.fullmatch(cell):
+        cell = re.sub(r"[^\d.,+-]", "", cell)
+    if decimal == ",":
+        cell = cell.translate(_SWAP_MARKS)
+    return float(cell.replace(",", "")) if _POINT.fullmatch(cell) else None
+
+
+def is_number(cell: str) -> bool:
+    return parse_number(cell, ".") is not None or parse_number(cell, ",") is not None
+
+
+def proven_marks(cells: Iterable[str]) -> set[Decimal]:
+    """The decimal marks that some cell can only be read with. 1,234 proves neither."""
+    marks: set[Decimal] = set()
+    for cell in cells:
+        if "." in cell or "," in cell:
+            point, comma = parse_number(cell, "."), parse_number(cell, ",")
+            if (point is None) != (comma is None):
+                marks.add("," if point is None else ".")
+    return marks
+
+
+def tidy_label(cell: object) -> str | None:
+    """A label without stray spaces. 1.0 and 1.0000E+00 are the label 1, as programs write it."""
+    if isinstance(cell, float):
+        return None if cell != cell else f"{cell:.15g}"
+    text = " ".join(str(cell).split())
+    if cell is None or is_missing(text):
+        return None
+    if _WHOLE.fullmatch(text):
+        return f"{float(text.replace(',', '.')):.15g}"
+    return text

@@ -1,0 +1,131 @@
+"""Which rows of a data set are observations, and what each one says: a value, or only a bound."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from whereoff.readers.cells import BELOW_LIMIT
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
+
+_BOUND = re.compile(r"(?:(?:blq|bql|bloq)\s*)?\(?\s*([<>])\s*=?\s*([-+\d.,eE]+)\)?", re.IGNORECASE)
+_YES = {"1": 1, "-1": -1, "0": 0, "y": 1, "yes": 1, "true": 1, "n": 0, "no": 0, "false": 0}
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Every array has one entry per row of the table."""
+
+    reason: Labels
+    """Why the row is no observation; None if it is one."""
+    value: Floats
+    """DV, or the limit on a censored row."""
+    side: Ints
+    """1 below a limit, -1 above one, else 0."""
+    lloq: Floats
+
+    @property
+    def used(self) -> Bools:
+        return pd.isna(self.reason)
+
+
+def first_reasons(n: int, reasons: dict[str, Bools]) -> Labels:
+    """For each row the first reason that applies to it, or None."""
+    found = np.full(n, None, dtype=object)
+    for reason, rows in reversed(reasons.items()):
+        found[rows] = reason
+    return found
+
+
+def read_observations(table: Table, lloq: float | None = None) -> Observations:
+    events = _events(table)
+    candidate = pd.isna(first_reasons(len(table), events))
+    value, limit = np.full((2, len(table)), np.nan)
+    side = np.zeros(len(table), dtype=int)
+    if table.has("DV") and candidate.any():
+        value[candidate], side[candidate], limit[candidate] = _values(table.take(candidate), lloq)
+        events["DV is missing"] = np.isnan(value)
+    return Observations(first_reasons(len(table), events), value, side, limit)
+
+
+def optional_numbers(table: Table, name: str) -> Floats:
+    """A column, or NaN throughout if the table has none of this name."""
+    return table.numbers(name) if table.has(name) else np.full(len(table), np.nan)
+
+
+def _events(table: Table) -> dict[str, Bools]:
+    def is_set(name: str) -> Bools:
+        return np.nan_to_num(optional_numbers(table, name)) != 0
+
+    if table.has("EVID"):
+        return {
+            "a dose or other event (EVID is not 0)": is_set("EVID"),
+            "marked missing (MDV is not 0)": is_set("MDV"),
+        }
+    if table.has("MDV"):
+        return {"marked missing (MDV is not 0)": is_set("MDV")}
+    filled = pd.notna(table.labels("DV")) if table.has("DV") else np.ones(len(table), bool)
+    if table.has("AMT"):
+        # An amount on every observation describes the subject's dose; it does not give one.
+        return {} if is_set("AMT")[filled].all() else {"a dose (AMT is not 0)": is_set("AMT")}
+    return {"no observation (DV and every residual are 0)": _blank_residuals(table)}
+
+
+def _blank_residuals(table: Table) -> Bools:
+    """NONMEM's mark for a dose row, in a table that lists neither EVID, MDV nor AMT."""
+    names = [name for name in ("RES", "WRES", "CWRES") if table.has(name)]
+    if not names or not table.has("DV") or not table.is_numeric("DV"):
+        return np.zeros(len(table), bool)
+    blank = np.all([table.numbers(name) == 0 for name in names], axis=0)
+    return blank & (table.numbers("DV") == 0) & (not blank.all()) & (_flags(table) == 0)
+
+
+def _values(table: Table, lloq: float | None) -> tuple[Floats, Ints, Floats]:
+    plain, typed = _without_bounds(table)
+    value = plain.numbers("DV")
+    flags = _flags(table)
+    side = np.where(typed != 0, typed, flags)
+    limit = optional_numbers(table, "LLOQ") if lloq is None else np.full(len(table), lloq)
+    marked = (flags == 1) & (limit > 0)
+    if marked.any() and np.allclose(value[marked], np.log(limit[marked]), atol=1e-3):
+        limit = np.log(np.where(limit > 0, limit, np.nan))  # DV is logged, and LLOQ is not.
+    limit = np.where((typed == 1) & np.isfinite(value), value, limit)
+    placeholder = (value == 0) & (np.nanmin(value[side == 0], initial=np.inf) > 0)
+    table.refuse(
+        (side == 1) & np.isnan(limit) & (np.isnan(value) | placeholder),
+        "DV" if (typed == 1).any() else _flag_column(table) or "DV",
+        "but the limit of quantification is not given. Add an LLOQ column, or use --lloq.",
+    )
+    limit = np.where((side == 1) & np.isnan(limit), value, limit)
+    side = np.where(value < limit, 1, side)
+    return np.where(side == 1, limit, value), side, limit
+
+
+def _without_bounds(table: Table) -> tuple[Table, Ints]:
+    """The table with `<0.05` in DV as 0.05, and the side that each such cell stated."""
+    cells = table.cells("DV")
+    if pd.api.types.is_numeric_dtype(cells):
+        return table, np.zeros(len(table), dtype=int)
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    sides, texts = [], []
+    for text in ("" if pd.isna(cell) else str(cell).strip() for cell in distinct):
+        bound = _BOUND.fullmatch(text.replace("\u2264", "<").replace("\u2265", ">"))
+        word = BELOW_LIMIT.fullmatch(text)
+        sides.append((1 if bound[1] == "<" else -1) if bound else int(bool(word)))
+        texts.append(bound[2] if bound else "" if word else text)
+    return table.with_column("DV", np.array(texts, dtype=object)[codes]), np.array(sides)[codes]
+
+
+def _flag_column(table: Table) -> str | None:
+    return next((name for name in ("CENS", "BLQ", "BQL", "BLOQ") if table.has(name)), None)
+
+
+def _flags(table: Table) -> Ints:
+    name = _flag_column(table)
+    if name is None:
+        return np.zeros(len(table), dtype=int)
+    flags = np.array([_YES.get((label or "0").casefold(), 9) for label in table.labels(name)])
+    table.refuse(flags == 9, name, "but must be 0, 1 (below a limit) or -1 (above one).")
+    return flags

@@ -1,0 +1,1 @@
+"""Results as figures, HTML and files. Computes no statistics."""

@@ -1,0 +1,1 @@
+"""Errors, seeds, provenance and safe writes."""

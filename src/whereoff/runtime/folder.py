@@ -1,0 +1,103 @@
+"""Write a result folder whole or not at all, and never over somebody else's file."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.provenance import file_hash
+
+MANIFEST = ".whereoff.json"
+_WORK = ".whereoff-writing"
+_KEPT_INPUTS = "input/"
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Put `files` in `folder` in place of the results that an earlier run left there.
+
+    A manifest of hashes tells our files from the user's. One that was edited counts as theirs.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _undo(folder)
+        ours = _our_files(folder)
+        for name in files:
+            if name not in ours and os.path.lexists(folder / name):
+                raise InputError(
+                    f"{folder / name} exists, and whereoff did not write it as it is now. "
+                    "Move it, or choose another folder with --out."
+                )
+        # A demo's inputs may be what this very run has read.
+        kept = {name: digest for name, digest in ours.items() if name.startswith(_KEPT_INPUTS)}
+        hashes = kept | {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+        manifest = json.dumps({"format": 1, "files": hashes}, indent=1).encode()
+        _swap(folder, {**files, MANIFEST: manifest}, stale=sorted(set(ours) - set(hashes)))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {error.filename or folder}: {error.strerror}. "
+            "Choose another folder with --out, or close the program that has the file open."
+        ) from error
+
+
+def _our_files(folder: Path) -> dict[str, str]:
+    manifest = folder / MANIFEST
+    if not manifest.exists():
+        return {}
+    try:
+        listed = dict(json.loads(manifest.read_bytes())["files"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{manifest} is not whereoff's list of result files. Choose another folder with --out."
+        ) from error
+    return {
+        name: digest
+        for name, digest in listed.items()
+        if _is_plain_file(folder, name) and file_hash(folder / name) == digest
+    }
+
+
+def _is_plain_file(folder: Path, name: str) -> bool:
+    path = folder / name
+    inside = path.resolve().is_relative_to(folder.resolve())
+    return inside and path.is_file() and not path.is_symlink()
+
+
+def _swap(folder: Path, files: Mapping[str, bytes], stale: list[str]) -> None:
+    """Stage everything first, so that the folder itself changes by renames alone."""
+    work = folder / _WORK
+    try:
+        for name, data in files.items():
+            (work / "new" / name).parent.mkdir(parents=True, exist_ok=True)
+            (work / "new" / name).write_bytes(data)
+        (work / "plan").write_text(json.dumps(list(files)), encoding="utf-8")
+        (work / "plan").replace(work / "journal")
+        for name in [*stale, *files]:
+            if (folder / name).exists():
+                _move(folder / name, work / "old" / name)
+            if name in files:
+                _move(work / "new" / name, folder / name)
+        (work / "journal").unlink()
+    finally:
+        _undo(folder)
+
+
+def _undo(folder: Path) -> None:
+    """Put back what an unfinished swap had moved, also one that was killed in an earlier run."""
+    work = folder / _WORK
+    if (work / "journal").exists():
+        for name in json.loads((work / "journal").read_text(encoding="utf-8")):
+            if not (work / "new" / name).exists() and _is_plain_file(folder, name):
+                _move(folder / name, work / "new" / name)
+        for old in [path for path in (work / "old").rglob("*") if path.is_file()]:
+            _move(old, folder / old.relative_to(work / "old"))
+        (work / "journal").unlink()
+    if work.exists():
+        shutil.rmtree(work)
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)

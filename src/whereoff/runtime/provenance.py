@@ -1,0 +1,37 @@
+"""What a result was made from."""
+
+import hashlib
+import platform
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input, and what became of its rows."""
+
+    name: str
+    sha256: str
+    rows_read: int | None = None
+    rows_dropped: Mapping[str, int] = field(default_factory=dict)
+    """Counts by reason."""
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def provenance(
+    sources: Iterable[Source], seed: int | None, settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    versions = {name: version(name) for name in ("whereoff", "numpy", "scipy", "pandas")}
+    return {
+        "versions": {**versions, "python": platform.python_version()},
+        "seed": seed,
+        "settings": dict(settings),
+        "inputs": [asdict(source) for source in sources],
+    }

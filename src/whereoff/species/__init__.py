@@ -1,0 +1,1 @@
+"""Which species: one comparison per endpoint, split by species."""

@@ -1,0 +1,99 @@
+"""How each endpoint was judged, what better evidence would add, and what was not assessed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from whereoff.comparison.core import Outcome
+from whereoff.patterns.sample import Sample
+from whereoff.patterns.search import Searched
+from whereoff.runtime.arrays import Labels
+from whereoff.runtime.words import listing
+from whereoff.species.basis import Basis, Kind
+from whereoff.species.endpoints import Endpoint
+from whereoff.species.evidence import Evidence
+from whereoff.species.options import Options
+
+_REPLICATES = (
+    "Replicates of this design (--simulations) would add NPDE, a visual predictive check, "
+    "predictive checks, and the model's own correlation within subjects."
+)
+
+
+@dataclass(frozen=True)
+class EndpointAccount:
+    name: str | None
+    outcome: Outcome
+    evidence: Kind
+    residual: str
+    """The kind of residual that patterns were tested on."""
+    scale: str
+    observations: int
+    excluded: dict[str, int]
+    more: str
+    """What better evidence would add."""
+
+
+def account(endpoint: Endpoint, basis: Basis, reason: Labels) -> EndpointAccount:
+    residual = {
+        "replicates": "quantile residuals, from the replicates",
+        "distribution": f"quantile residuals, from {basis.column}",
+        "variance": "standardized residuals, from PRED and its variance",
+        "residuals": f"the column {basis.column}",
+        "prediction": f"raw residuals from {basis.column}, against the scatter between subjects",
+    }[basis.kind]
+    more = _REPLICATES
+    if basis.kind == "replicates":
+        more = "Refits with one parameter freed in one group would tell which parameter is off."
+    elif basis.individual:
+        more = f"Population predictions (PRED or CWRES) would let a group be cleared. {more}"
+    elif basis.kind == "residuals" and not endpoint.table.has("PRED"):
+        more = f"DV and PRED would give sizes as fold changes. {more}"
+    return EndpointAccount(
+        name=endpoint.name,
+        outcome=basis.outcome,
+        evidence=basis.kind,
+        residual=residual,
+        scale="natural log" if basis.scale == "log" or basis.logged else "linear",
+        observations=int(pd.isna(reason).sum()),
+        excluded=dict(Counter(reason[pd.notna(reason)])),
+        more=more,
+    )
+
+
+def not_assessed(parts: Sequence[tuple[Evidence, Sample, Searched]], options: Options) -> list[str]:
+    notes = ["Which parameter is off: predictions alone do not tell."]
+    for evidence, sample, searched in parts:
+        start = "" if sample.endpoint is None else f"DVID {sample.endpoint}: "
+        notes += [start + note for note in _gaps(evidence, sample, searched)]
+    if not options.held_out:
+        notes.append(
+            "How well the model predicts new data: these count as the data it was fitted to."
+        )
+    return list(dict.fromkeys(notes))
+
+
+def _gaps(evidence: Evidence, sample: Sample, searched: Searched) -> list[str]:
+    notes = []
+    if len(sample.groups) == 1:
+        notes.append("Differences between groups: there is only one.")
+    for name, what in (("TIME", "time"), ("EXPOSURE", "exposure")):
+        tested = {f.where for own in searched.own.values() for f in own if f.against == name}
+        if name not in evidence.endpoint.design:
+            notes.append(f"Trends with {what}: the data have no column {name}.")
+        elif name in sample.axes and (left := [g for g in sample.groups if g not in tested]):
+            notes.append(f"A trend with {what} in {listing(left)}: too few distinct values.")
+    if "STUDY" not in evidence.endpoint.design:
+        notes.append("Whether groups differ by more than studies do: there is no column STUDY.")
+    if sample.spread is None and evidence.basis.outcome != "binary":
+        notes.append("Spread: it needs the model's predictive variance.")
+    if sample.serial is None:
+        notes.append(
+            "Autocorrelation: it needs four or more continuous values per subject, with "
+            "replicates or decorrelated residuals."
+        )
+    if evidence.basis.kind != "replicates":
+        notes.append("Predictive checks and the visual predictive check: they need replicates.")
+    return notes

@@ -1,0 +1,180 @@
+"""Choose the best evidence that an endpoint offers, its outcome type and its scale."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import stats
+
+from whereoff.comparison.core import Outcome, Scale
+from whereoff.readers.table import column_key
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError
+from whereoff.species.endpoints import Endpoint
+from whereoff.species.options import Options
+
+Kind = Literal["replicates", "distribution", "variance", "residuals", "prediction"]
+
+# Marginal residuals first: whitening mixes times, which blurs where a pattern lies.
+POPULATION_RESIDUALS = ("STANDARDIZED", "NPD", "CWRES", "CWRESI", "NPDE", "PWRES", "WRES")
+DECORRELATED = ("CWRES", "CWRESI", "NPDE", "PWRES", "WRES", "IWRES")
+_LARGEST_COUNT = 100
+_WIDE = 10
+
+
+@dataclass(frozen=True)
+class Basis:
+    kind: Kind
+    outcome: Outcome = "continuous"
+    scale: Scale = "linear"
+    column: str | None = None
+    """The residual or prediction column that is judged."""
+    fold: bool = False
+    """Sizes are read as fold changes."""
+    logged: bool = False
+    """DV and the predictions are natural logs already."""
+
+    @property
+    def individual(self) -> bool:
+        return self.column in ("IWRES", "IPRED")
+
+
+def choose_basis(endpoint: Endpoint, options: Options) -> Basis:
+    outcome = options.outcome or _outcome(endpoint)
+    if outcome in ("binary", "count", "ordinal"):
+        _check_whole_numbers(endpoint, outcome)
+    kind, column = _kind(endpoint, outcome)
+    if outcome in ("binary", "count", "ordinal") or kind == "distribution":
+        return Basis(kind, outcome, column=column)
+    if options.scale == "logged":
+        return Basis(kind, outcome, "linear", column, fold=True, logged=True)
+    fold = options.scale == "log" or (options.scale is None and _multiplicative(endpoint, column))
+    if kind == "replicates":
+        positive = _replicates_are_positive(endpoint)
+        if options.scale == "log" and not positive:
+            raise InputError(
+                f"{endpoint.place}: some replicates are zero or negative, and have no log. "
+                "Leave out --scale log."
+            )
+        return Basis(kind, outcome, "log" if fold and positive else "linear", fold=fold)
+    on_logs = options.scale == "log" if kind == "variance" else fold and kind == "prediction"
+    fold = fold and bool((endpoint.column(prediction_column(column)) > 0).any())
+    return Basis(kind, outcome, "log" if on_logs else "linear", column, fold)
+
+
+def prediction_column(column: str | None) -> str:
+    return "IPRED" if column in ("IWRES", "IPRED") else "PRED"
+
+
+def probability_columns(endpoint: Endpoint) -> dict[int, str]:
+    """P0, P1, ...: the predicted probability of each score."""
+    named = {name: re.fullmatch(r"P(\d{1,2})", column_key(name)) for name in endpoint.table.columns}
+    return dict(sorted((int(match[1]), name) for name, match in named.items() if match))
+
+
+def _filled(endpoint: Endpoint, name: str) -> bool:
+    values = endpoint.column(name)
+    return bool(np.isfinite(values).mean() >= 0.5 and np.nan_to_num(values).any())
+
+
+def _kind(endpoint: Endpoint, outcome: Outcome) -> tuple[Kind, str | None]:
+    if endpoint.replicates is not None:
+        return "replicates", None
+    has_dv = endpoint.table.has("DV")
+    if outcome != "continuous":
+        needs = {"ordinal": "columns P0, P1, ...", "tte": "a column SURV or CUMHAZ"}
+        if has_dv and (column := _family_column(endpoint, outcome)):
+            return "distribution", column
+        raise InputError(
+            f"{endpoint.place}: a {outcome} outcome needs DV, and replicates (--simulations) or "
+            f"{needs.get(outcome, 'its expected value in PRED')}."
+        )
+    predicted = has_dv and _filled(endpoint, "PRED")
+    if predicted and (_filled(endpoint, "PRED_SD") or _filled(endpoint, "PRED_VAR")):
+        return "variance", "PRED"
+    for name in POPULATION_RESIDUALS:
+        if _filled(endpoint, name):
+            return "residuals", name
+    if predicted:
+        return "prediction", "PRED"
+    if _filled(endpoint, "IWRES"):
+        return "residuals", "IWRES"
+    if has_dv and _filled(endpoint, "IPRED"):
+        return "prediction", "IPRED"
+    if _filled(endpoint, "RES"):
+        return "prediction", "RES"
+    if endpoint.table.has("PRED"):
+        endpoint.table.cells("DV")
+    raise InputError(
+        f"{endpoint.place} has nothing to compare with. Give replicates with --simulations, or a "
+        "filled column PRED, CWRES, NPDE or IWRES; --column PRED=NAME maps another name."
+    )
+
+
+def _family_column(endpoint: Endpoint, outcome: Outcome) -> str | None:
+    if outcome == "ordinal":
+        return "P0, P1, ..." if len(probability_columns(endpoint)) > 1 else None
+    names = ("SURV", "CUMHAZ") if outcome == "tte" else ("PRED", "IPRED")
+    return next((name for name in names if _filled(endpoint, name)), None)
+
+
+def _outcome(endpoint: Endpoint) -> Outcome:
+    dv, draws = endpoint.dv, endpoint.replicates
+    if draws is None and (_filled(endpoint, "SURV") or _filled(endpoint, "CUMHAZ")):
+        return "tte"
+    if not _is_whole(dv) or endpoint.side.any():
+        return "continuous"
+    if draws is not None:
+        if draws.max() > _LARGEST_COUNT or not _is_whole(draws):
+            return "continuous"
+        return "binary" if max(dv.max(), draws.max()) <= 1 else "count"
+    columns = probability_columns(endpoint).values()
+    if np.allclose(np.sum([endpoint.column(name) for name in columns], axis=0), 1, atol=0.02):
+        return "ordinal"
+    pred = endpoint.column("PRED" if _filled(endpoint, "PRED") else "IPRED")
+    is_probability = np.isfinite(pred).any() and not ((pred < 0) | (pred > 1)).any()
+    return "binary" if dv.max() <= 1 and is_probability else "continuous"
+
+
+def _is_whole(values: Floats) -> bool:
+    return bool(values.min() >= 0 and (values == np.round(values)).all())
+
+
+def _check_whole_numbers(endpoint: Endpoint, outcome: Outcome) -> None:
+    dv = endpoint.dv
+    bad = (dv < 0) | (dv != np.round(dv)) | ((dv > 1) & (outcome == "binary"))
+    wanted = "0 or 1" if outcome == "binary" else "a whole number from 0"
+    endpoint.table.refuse(bad, "DV", f"but a {outcome} outcome must be {wanted}.")
+
+
+def _replicates_are_positive(endpoint: Endpoint) -> bool:
+    """Apart from rows that never vary, such as those before the first dose."""
+    assert endpoint.replicates is not None
+    low, high = endpoint.replicates.min(axis=1), endpoint.replicates.max(axis=1)
+    return bool((low[high > low] > 0).all())
+
+
+def _multiplicative(endpoint: Endpoint, column: str | None) -> bool:
+    """Whether errors grow in proportion to the value, as those of concentrations do."""
+    if endpoint.replicates is None:
+        centre = endpoint.column(prediction_column(column))
+        spread = np.abs(endpoint.dv - centre)
+        if (centre < 0).any() or (endpoint.dv < 0).mean() > 0.05:
+            return False
+    else:
+        some = endpoint.replicates[:: 1 + len(endpoint) // 1000]
+        some = some[some.std(axis=1) > 1e-9 * np.abs(some).max(axis=1)]
+        if not len(some):
+            return False
+        if some.min() > 0:
+            skew, log_skew = (np.median(stats.skew(v, axis=1)) for v in (some, np.log(some)))
+            if skew > 0.15 and abs(log_skew) < skew:
+                return True
+        centre, spread = np.median(some, axis=1), some.std(axis=1)
+        if (np.quantile(some, 0.05, axis=1) > 0).mean() < 0.5:
+            return False
+    rows = (centre > 0) & (spread > 0)
+    if not rows.any() or centre[rows].max() < _WIDE * centre[rows].min():
+        return False
+    return rows.sum() < 10 or np.polyfit(np.log(centre[rows]), np.log(spread[rows]), 1)[0] > 0.5

@@ -1,0 +1,205 @@
+"""The observations of a data set, split by endpoint, each with its design and its replicates."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from whereoff.patterns.probes import MAX_LEVELS
+from whereoff.patterns.sample import ALL
+from whereoff.readers.matching import match_replicates
+from whereoff.readers.observations import optional_numbers, read_observations
+from whereoff.readers.replicates import LongTable
+from whereoff.readers.table import Table, column_key
+from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
+from whereoff.runtime.errors import InputError, suggest
+from whereoff.runtime.provenance import Source
+from whereoff.species.options import NO_GROUPS, Options
+
+MAX_OBSERVATIONS = 200_000
+MAX_ENDPOINTS = 20
+NUMERIC = ("TIME", "TAD", "EXPOSURE", "DOSE")
+FACTORS = ("SPECIES", "STUDY", "SEX", "ROUTE", "FORM", "FOOD")
+REPLICATES = "replicates"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Every array has one entry per observation."""
+
+    name: str | None
+    table: Table
+    row: Ints
+    """Its place among all the rows of the data, from 1."""
+    group: Labels
+    subject: Ints
+    design: pd.DataFrame
+    """The design columns that are present: floats, or labels as objects."""
+    dv: Floats
+    side: Ints
+    lloq: Floats
+    replicates: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def take(self, rows: Bools) -> "Endpoint":
+        if rows.all():
+            return self
+        arrays = ("row", "group", "subject", "dv", "side", "lloq")
+        return replace(
+            self,
+            table=self.table.take(rows),
+            design=self.design[rows].reset_index(drop=True),
+            replicates=None if self.replicates is None else self.replicates[rows],
+            **{name: getattr(self, name)[rows] for name in arrays},
+        )
+
+    def column(self, name: str) -> Floats:
+        return optional_numbers(self.table, name)
+
+    def with_column(self, name: str, values: Floats) -> "Endpoint":
+        return replace(self, table=self.table.with_column(name, values))
+
+    @property
+    def place(self) -> str:
+        """The file and the endpoint, for a message."""
+        return self.table.name + (f", DVID {self.name}" if self.name else "")
+
+
+@dataclass(frozen=True)
+class Study:
+    endpoints: list[Endpoint]
+    groups: list[str]
+    dropped: dict[str, int]
+    """Rows of the data that are no observations, by reason."""
+    replicate_source: Source | None
+
+
+def split_endpoints(table: Table, long: LongTable | None, options: Options) -> Study:
+    table = table.renamed(options.columns)
+    found = read_observations(table, options.lloq)
+    used = found.used
+    dropped = dict(Counter(found.reason[~used]))
+    if not used.any():
+        raise InputError(f"{table.name} has no observations: every row is {' or '.join(dropped)}.")
+    if used.sum() > MAX_OBSERVATIONS:
+        raise InputError(
+            f"{table.name} has {used.sum():,} observations, more than the limit of "
+            f"{MAX_OBSERVATIONS:,}. Diagnose one endpoint or study at a time."
+        )
+    rows = table.take(used)
+    group = _groups(rows, options.by)
+    factor = _unit_factors(group, options, long is not None)
+    whole = Endpoint(
+        name=None,
+        table=rows,
+        row=np.flatnonzero(used) + 1,
+        group=group,
+        subject=_subjects(rows),
+        design=_design(rows, options),
+        dv=found.value[used] * factor,
+        side=found.side[used],
+        lloq=found.lloq[used] * factor,
+    )
+    source = None
+    if long is not None:
+        rows.cells("DV")
+        matched = match_replicates(table, used, *_replicate_columns(table, long, options))
+        values = matched.values
+        values *= options.factors.get(REPLICATES, 1.0)
+        whole, source = replace(whole, replicates=values), matched.source
+    return Study(_by_dvid(whole), list(dict.fromkeys(group)), dropped, source)
+
+
+def _required_labels(table: Table, name: str) -> Labels:
+    labels = table.labels(name)
+    table.refuse(pd.isna(labels), name, "but every observation needs one. Fill it in.")
+    return labels
+
+
+def _groups(table: Table, by: str) -> Labels:
+    if by.casefold() == NO_GROUPS and not table.has(by):
+        return np.full(len(table), ALL, dtype=object)
+    if not table.has(by):
+        raise InputError(
+            f"{table.name} has no column {by}. {suggest(by, table.columns)} "
+            f"Group by another column with --by COLUMN, or not at all with --by {NO_GROUPS}."
+        )
+    group = _required_labels(table, by)
+    distinct = set(group)
+    if len(distinct) > MAX_LEVELS:
+        raise InputError(
+            f"{table.name}: {by} has {len(distinct):,} values, more than the limit of "
+            f"{MAX_LEVELS} groups. Group by a coarser column with --by."
+        )
+    if len(distinct) > 1:
+        table.refuse(group == ALL, by, "the name that results use for all groups. Rename it.")
+    return group
+
+
+def _subjects(table: Table) -> Ints:
+    """An ID that returns in another species, study or sex is another subject."""
+    keys = {"ID": _required_labels(table, "ID")}
+    for name in ("SPECIES", "STUDY", "SEX", "SUBJECT"):
+        if table.has(name) and pd.notna(labels := table.labels(name)).all():
+            keys[name] = labels
+    return pd.DataFrame(keys).groupby(list(keys), sort=False).ngroup().to_numpy()
+
+
+def _design(table: Table, options: Options) -> pd.DataFrame:
+    for name in options.within:
+        table.cells(name)
+    present = [name for name in (*NUMERIC, *FACTORS) if table.has(name)]
+    further = [name for name in options.within if column_key(name) not in present]
+    columns = {}
+    for name in [*present, *further]:
+        numeric = name in ("TIME", "EXPOSURE") or (name not in FACTORS and table.is_numeric(name))
+        values = table.numbers(name) if numeric else table.labels(name)
+        columns[name] = pd.Series(values, dtype=values.dtype)
+    return pd.DataFrame(columns, index=range(len(table)))
+
+
+def _unit_factors(group: Labels, options: Options, has_replicates: bool) -> Floats:
+    factor = np.ones(len(group))
+    names = {str(name).casefold(): name for name in group} | {ALL: ALL}
+    for target, value in options.factors.items():
+        if target == REPLICATES and has_replicates:
+            continue
+        name = names.get(target.casefold())
+        if name is None:
+            raise InputError(f"--factor names {target!r}. {suggest(target, names.values())}")
+        factor[(group == name) | (name == ALL)] *= value
+    return factor
+
+
+def _replicate_columns(
+    table: Table, long: LongTable, options: Options
+) -> tuple[LongTable, list[str], str]:
+    names = {k: v for k, v in options.columns.items() if long.head.has(v) and not long.head.has(k)}
+    long = long.renamed(names)
+    head = long.head
+    if not head.has("ROW"):
+        for name in ("ID", "TIME"):
+            if table.has(name) and not head.has(name):
+                raise InputError(
+                    f"{head.name} has no column {name} and no ROW, so its replicates cannot be "
+                    f"matched to the data. {suggest(name, head.columns)}"
+                )
+    shared = [n for n in ("SPECIES", "STUDY", "ID", "TIME", "DVID") if table.has(n) and head.has(n)]
+    head.cells("DV")
+    return long, shared, "DV"
+
+
+def _by_dvid(whole: Endpoint) -> list[Endpoint]:
+    if not whole.table.has("DVID") or pd.isna(whole.table.labels("DVID")).all():
+        return [whole]
+    dvid = _required_labels(whole.table, "DVID")
+    names = list(dict.fromkeys(dvid))
+    if len(names) > MAX_ENDPOINTS:
+        raise InputError(
+            f"{whole.table.name}: DVID has {len(names):,} values, more than the limit of "
+            f"{MAX_ENDPOINTS} endpoints. Diagnose them in several runs."
+        )
+    return [whole] if len(names) == 1 else [replace(whole.take(dvid == n), name=n) for n in names]

@@ -1,0 +1,82 @@
+"""Flagged findings gathered into leads: one for each group, named after its strongest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from whereoff.patterns.findings import Finding
+from whereoff.patterns.sample import ALL, FOLD, Sample
+from whereoff.runtime.arrays import Bools
+from whereoff.species.cautions import confounded
+
+
+@dataclass(frozen=True)
+class Lead:
+    group: str
+    within: dict[str, str]
+    endpoint: str | None
+    parameter: str | None
+    """Predictions alone cannot name one."""
+    fold: float | None
+    """Observed over predicted, against the same ratio in all other subjects."""
+    interval: tuple[float, float] | None
+    rivals: tuple[str, ...]
+    support: tuple[str, ...]
+
+
+def gather_leads(ranked: Sequence[Finding], samples: Mapping[str | None, Sample]) -> list[Lead]:
+    gathered: dict[tuple[str, str | None], list[Finding]] = {}
+    for one in ranked:
+        # Two groups that are each other's rival make one lead.
+        mirrored = any(
+            (rival, one.endpoint) in gathered
+            and one.where in gathered[rival, one.endpoint][0].rivals
+            for rival in one.rivals
+        )
+        if one.flagged and one.where != ALL and not mirrored:
+            gathered.setdefault((one.where, one.endpoint), []).append(one)
+    return [_lead(found, samples[found[0].endpoint]) for found in gathered.values()]
+
+
+def subgroup_rows(sample: Sample, finding: Finding) -> Bools:
+    """The rows of a finding's subgroup, in every group."""
+    name = str(finding.against)
+    if name in sample.factors:
+        return sample.factors[name] == finding.part
+    return np.array([f"{value:g}" == finding.part for value in sample.axes[name].values])
+
+
+def _lead(found: list[Finding], sample: Sample) -> Lead:
+    first, rows = found[0], sample.group == found[0].where
+    rivals = list(first.rivals)
+    within = {}
+    if first.pattern == "subgroup":
+        within, rows = {str(first.against): str(first.part)}, rows & subgroup_rows(sample, first)
+    else:
+        rivals += confounded(sample, first.where)
+    fold, interval = _fold(sample, rows)
+    support = dict.fromkeys(
+        one.pattern + (f" against {one.against}" if one.against else "") for one in found
+    )
+    return Lead(
+        first.where, within, first.endpoint, None, fold, interval, tuple(rivals), tuple(support)
+    )
+
+
+def _fold(sample: Sample, inside: Bools) -> tuple[float | None, tuple[float, float] | None]:
+    """Welch's interval on the subjects' mean log ratios."""
+    residual = pd.Series(sample.sizes.residual)
+    sides = [residual[rows].groupby(sample.subject[rows]).mean() for rows in (inside, ~inside)]
+    if sample.sizes.unit != FOLD or min(map(len, sides)) < 2:
+        return None, None
+    gap = sides[0].mean() - sides[1].mean()
+    variances = [max(side.var(), 1e-24) / len(side) for side in sides]
+    df = sum(variances) ** 2 / sum(
+        v**2 / (len(s) - 1) for v, s in zip(variances, sides, strict=True)
+    )
+    half = special.stdtrit(df, 0.975) * np.sqrt(sum(variances))
+    fold, low, high = np.exp(np.clip([gap, gap - half, gap + half], -700, 700))
+    return float(fold), (float(low), float(high))

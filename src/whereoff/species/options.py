@@ -1,0 +1,69 @@
+"""What a user may say about a species diagnosis, beyond the files."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
+
+import pandas as pd
+
+from whereoff.comparison.core import Outcome
+from whereoff.runtime.errors import InputError, suggest
+from whereoff.runtime.seeds import DEFAULT_SEED
+
+ScaleChoice = Literal["log", "linear", "logged"]
+CensoringMethod = Literal["cdf", "omit", "ipred", "ppred"]
+Acceptable = Literal["unit-gap", "replicates", "pred"]
+Discrepancy = Callable[[pd.DataFrame], float]
+
+NO_GROUPS = "none"
+
+
+@dataclass(frozen=True)
+class Options:
+    by: str = "SPECIES"
+    held_out: bool = False
+    seed: int = DEFAULT_SEED
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """{the name that whereoff knows: the name in the files}."""
+    within: Sequence[str] = ()
+    """Further columns to search within each group."""
+    scale: ScaleChoice | None = None
+    outcome: Outcome | None = None
+    margin: float = 2.0
+    margin_sd: float = 1.0
+    lloq: float | None = None
+    censoring: CensoringMethod = "cdf"
+    posterior: bool = False
+    factors: Mapping[str, float] = field(default_factory=dict)
+    """{a group, or "replicates": what to multiply its values by}."""
+    accept: Sequence[Acceptable] = ()
+    checks: Mapping[str, Discrepancy] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("within", "accept"):
+            if isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, [getattr(self, name)])
+        _choose("scale", self.scale, ScaleChoice)
+        _choose("outcome", self.outcome, Outcome)
+        _choose("censoring", self.censoring, CensoringMethod)
+        for accepted in self.accept:
+            _choose("accept", accepted, Acceptable)
+        if not 1 < self.margin < math.inf:
+            raise InputError(f"--margin is {self.margin}. Give a fold change above 1, such as 2.")
+        if not 0 < self.margin_sd < math.inf:
+            raise InputError(f"--margin-sd is {self.margin_sd}. Give a positive number of SDs.")
+        if self.lloq is not None and not math.isfinite(self.lloq):
+            raise InputError(f"--lloq is {self.lloq}. Give the limit in the unit of DV.")
+        for target, factor in self.factors.items():
+            if not 0 < factor < math.inf:
+                raise InputError(f"--factor {target} is {factor}. Give a positive number.")
+
+    def settings(self) -> dict[str, Any]:
+        given = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "seed"}
+        return given | {"checks": list(self.checks)}
+
+
+def _choose(option: str, value: str | None, choices: Any) -> None:
+    if value is not None and value not in get_args(choices):
+        raise InputError(f"--{option} is {value!r}. {suggest(str(value), get_args(choices))}")

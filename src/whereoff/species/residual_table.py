@@ -1,0 +1,97 @@
+"""Every kind of residual that an endpoint's evidence allows, one row per observation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from whereoff.comparison import residuals
+from whereoff.comparison.core import Comparison
+from whereoff.comparison.predictive import Draws
+from whereoff.runtime.arrays import Floats, Labels
+from whereoff.runtime.seeds import generator
+from whereoff.species.endpoints import Endpoint
+from whereoff.species.evidence import Evidence
+from whereoff.species.options import Options
+
+
+def residual_table(
+    endpoint: Endpoint, reason: Labels, evidence: Evidence | None, options: Options
+) -> pd.DataFrame:
+    """`endpoint` has all the observations, and `reason` says why some give no residual."""
+    table = pd.DataFrame({"ROW": endpoint.row, "ID": endpoint.table.labels("ID")})
+    if endpoint.table.has(options.by):
+        table[options.by] = endpoint.group
+    if endpoint.table.has("DVID"):
+        table["DVID"] = endpoint.table.labels("DVID")
+    table = table.join(endpoint.design.drop(columns=table.columns, errors="ignore"))
+    table["DV"], table["CENS"] = endpoint.dv, endpoint.side
+    used = pd.isna(reason)
+    if evidence is not None:
+        computed = pd.DataFrame(_residuals(evidence, options), index=table.index[used])
+        table = table.join(computed)
+    return table.assign(reason=table["reason"].where(used, reason) if used.any() else reason)
+
+
+def _residuals(evidence: Evidence, options: Options) -> dict[str, object]:
+    endpoint, basis, comparison = evidence.endpoint, evidence.basis, evidence.comparison
+    rng = generator(options.seed, "residuals", str(endpoint.name))
+    scale = "log" if basis.scale == "log" or basis.logged else "linear"
+    columns: dict[str, Floats] = {
+        "predicted": evidence.predicted,
+        "residual": residuals.raw(comparison),
+        "standardized": residuals.standardized(comparison),
+        "cwres": endpoint.column("CWRES"),
+        "npde": endpoint.column("NPDE"),
+    }
+    if basis.kind == "residuals":
+        columns["residual"] = np.where(endpoint.side == 0, endpoint.dv - evidence.predicted, np.nan)
+    elif basis.kind == "replicates":
+        columns |= _from_replicates(evidence, options, rng)
+    else:
+        columns["pd"] = residuals.prediction_discrepancy(comparison, rng)
+    if "pd" in columns:
+        columns["quantile"] = residuals.quantile(columns["pd"])
+    reason = np.full(len(endpoint), None, dtype=object)
+    if basis.kind == "replicates":
+        reason[np.isnan(columns["npde"])] = "no NPDE: too few replicates, or they move as one"
+        reason[np.isnan(comparison.predictive.sd)] = "no SD: the replicates do not vary"
+    reason[comparison.censored] = "censored: only a quantile residual exists"
+    return {"scale": scale, **columns, "reason": reason}
+
+
+def _from_replicates(
+    evidence: Evidence, options: Options, rng: np.random.Generator
+) -> dict[str, Floats]:
+    comparison, kept = evidence.comparison, np.ones(len(evidence.endpoint), bool)
+    if options.censoring == "omit" and comparison.censoring is not None:
+        kept = ~comparison.censored
+        comparison = replace(
+            comparison,
+            observed=comparison.observed[kept],
+            predictive=Draws(evidence.draws[kept]),
+            subject=comparison.subject[kept],
+            censoring=None,
+        )
+    elif options.censoring != "cdf" and comparison.censoring is not None:
+        comparison = _filled_in(evidence, options.censoring)
+    found = np.full((3, len(kept)), np.nan)
+    if kept.any():
+        found[0, kept] = residuals.prediction_discrepancy(comparison, rng)
+        found[1:, kept] = residuals.decorrelated(comparison, rng)
+    return dict(zip(("pd", "decorrelated", "npde"), found, strict=True))
+
+
+def _filled_in(evidence: Evidence, method: str) -> Comparison:
+    """Censored values replaced by a prediction, as npde's ipred and ppred methods do."""
+    comparison, table = evidence.comparison, evidence.endpoint.table
+    fill = comparison.predictive.mean
+    if method == "ipred":
+        fill = table.numbers("IPRED")
+        if comparison.scale == "log":
+            fill = np.log(np.where(fill > 0, fill, np.nan))
+        table.refuse(
+            comparison.censored & np.isnan(fill), "IPRED", "but --censoring ipred needs it."
+        )
+    observed = np.where(comparison.censored, fill, comparison.observed)
+    return replace(comparison, observed=observed, censoring=None)

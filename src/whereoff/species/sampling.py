@@ -1,0 +1,166 @@
+"""An endpoint's evidence in the form that the pattern search takes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from whereoff.comparison import residuals
+from whereoff.comparison.predictive import Draws, Normal, Point
+from whereoff.comparison.scores import Scores, score
+from whereoff.patterns.dispersion import innovations
+from whereoff.patterns.sample import FOLD, PROBABILITY, SD, Axis, Role, Sample, Sizes, Yardstick
+from whereoff.readers.table import column_key
+from whereoff.runtime.arrays import Floats, Labels, row_slices
+from whereoff.runtime.seeds import generator
+from whereoff.species.basis import DECORRELATED
+from whereoff.species.evidence import Evidence
+from whereoff.species.guards import repeatability
+from whereoff.species.options import Options
+
+_ROLES: dict[str, Role] = {"TIME": "time", "TAD": "time", "EXPOSURE": "exposure"}
+_WINSOR = 4
+
+
+def to_sample(evidence: Evidence, options: Options, k: int) -> Sample:
+    endpoint, basis, comparison = evidence.endpoint, evidence.basis, evidence.comparison
+    stated = not isinstance(comparison.predictive, Point)
+    if not stated:
+        scatter = _scatter(residuals.raw(comparison), endpoint.group)
+        normal = Normal(comparison.predictive.mean, np.full(len(endpoint), scatter))
+        comparison = replace(comparison, predictive=normal)
+    scores = score(comparison, k, generator(options.seed, "scores", str(endpoint.name)))
+    sizes = _sizes(replace(evidence, comparison=comparison), scores.observed, options)
+    if basis.outcome == "continuous" and basis.kind != "replicates":
+        scores = replace(scores, observed=_winsorised(scores.observed, endpoint.group))
+    searched = endpoint.design.drop(
+        columns=[name for name in endpoint.design if column_key(name) == column_key(options.by)]
+    )
+    axes = _axes(evidence, searched)
+    factors = {name: searched[name].to_numpy() for name in searched.select_dtypes(object)}
+    study = factors.get("STUDY")
+    return Sample(
+        endpoint=endpoint.name,
+        scores=scores,
+        sizes=sizes,
+        yardstick=Yardstick(
+            stated=stated and not basis.individual, joint=basis.kind == "replicates"
+        ),
+        group=endpoint.group,
+        subject=endpoint.subject,
+        axes=axes,
+        factors=factors,
+        study=study if study is not None and pd.notna(study).all() else None,
+        spread="both" if stated and not basis.individual and basis.outcome != "binary" else None,
+        serial=_serial(evidence, scores, axes.get("TIME")),
+    )
+
+
+def is_decorrelated(evidence: Evidence) -> bool:
+    """Whether a column that should be whitened is: some programs only divide by the SD."""
+    endpoint = evidence.endpoint
+    share, p = repeatability(evidence.comparison.observed, endpoint.subject, endpoint.group)
+    return evidence.basis.column in DECORRELATED and (share < 0.25 or p > 1e-3)
+
+
+def _scatter(values: Floats, group: Labels) -> float:
+    within = values - pd.Series(values).groupby(group).transform("median").to_numpy()
+    spreads = (stats.median_abs_deviation(within, scale="normal"), within.std(), 1e-12)
+    return float(next(spread for spread in spreads if spread > 0))
+
+
+def _winsorised(z: Floats, group: Labels) -> Floats:
+    """One wild value would otherwise widen its group's scatter and hide everything else."""
+    centre = pd.Series(z).groupby(group).transform("median").to_numpy()
+    spread = 1.4826 * pd.Series(np.abs(z - centre)).groupby(group).transform("median").to_numpy()
+    reach = _WINSOR * np.maximum(spread, 1)
+    return centre + np.clip(z - centre, -reach, reach)
+
+
+def _sizes(evidence: Evidence, z: Floats, options: Options) -> Sizes:
+    comparison, one = evidence.comparison, np.ones(len(z))
+    if evidence.basis.outcome == "binary":
+        edge = 1 / (2 * len(z) + 100)
+        p = np.clip(comparison.predictive.mean, edge, 1 - edge)
+        # What a change of the odds by the margin does to the probability, to first order.
+        margin = np.log(options.margin) * p * (1 - p)
+        return Sizes(residuals.raw(comparison), np.sqrt(p * (1 - p)), margin, PROBABILITY, False)
+    ratio, sd = _log_ratios(evidence, z) if evidence.basis.fold else (one * np.nan, one)
+    known = np.isfinite(ratio) & (sd > 0)
+    if known.any():
+        sd = np.where(sd > 0, sd, sd[known].max())
+        return Sizes(np.where(known, ratio, z * sd), sd, one * np.log(options.margin), FOLD)
+    standardized = residuals.standardized(comparison)
+    return Sizes(
+        np.where(np.isnan(standardized), z, standardized), one, one * options.margin_sd, SD
+    )
+
+
+def _log_ratios(evidence: Evidence, z: Floats) -> tuple[Floats, Floats]:
+    """ln(observed / predicted) and its SD; NaN on rows that have no such ratio."""
+    basis, comparison, endpoint = evidence.basis, evidence.comparison, evidence.endpoint
+    if basis.kind != "residuals" and (basis.scale == "log" or basis.logged):
+        return residuals.raw(comparison), comparison.predictive.sd
+    observed = np.where(endpoint.side == 0, endpoint.dv, np.nan)
+    if isinstance(comparison.predictive, Draws):
+        centre, sd = _log_moments(comparison.predictive.values)
+        return _log(observed) - centre, sd
+    predicted = evidence.predicted
+    ratio = observed - predicted if basis.logged else _log(observed) - _log(predicted)
+    # A row's SD in logs is how far its ratio goes per unit of its score, among like predictions.
+    bins = pd.Series(predicted).rank(pct=True).mul(min(1 + len(z) // 50, 5) - 1e-9).fillna(0) // 1
+    squares = pd.DataFrame({"ratio": ratio**2, "z": z**2 + 0 * ratio}).groupby(bins)
+    means = squares.transform("mean")
+    return ratio, np.sqrt(means["ratio"] / np.maximum(means["z"], 1e-12)).to_numpy()
+
+
+def _log(values: Floats) -> Floats:
+    return np.log(np.where(values > 0, values, np.nan))
+
+
+def _log_moments(values: Floats) -> tuple[Floats, Floats]:
+    """Of replicates with a few values at or below zero, as a proportional error leaves them."""
+    centre, sd = np.empty((2, len(values)))
+    for rows in row_slices(*values.shape):
+        floor = np.quantile(values[rows], 0.05, axis=1, keepdims=True) / 2
+        logs = _log(np.maximum(values[rows], np.where(floor > 0, floor, np.nan)))
+        centre[rows], sd[rows] = logs.mean(axis=1), logs.std(axis=1, ddof=1)
+    return centre, sd
+
+
+def _axes(evidence: Evidence, design: pd.DataFrame) -> dict[str, Axis]:
+    endpoint, basis = evidence.endpoint, evidence.basis
+    axes: dict[str, Axis] = {}
+    for name in design.select_dtypes(float):
+        values, role = design[name].to_numpy(), _ROLES.get(name, "condition")
+        # Residuals always trend with the outcome itself, whatever column it stands in.
+        is_outcome = (role == "time" and basis.outcome == "tte") or (
+            role == "exposure" and np.isclose(values, endpoint.dv, rtol=1e-3).mean() > 0.5
+        )
+        repeats = any(np.array_equal(values, axis.values, equal_nan=True) for axis in axes.values())
+        if not is_outcome and not repeats and np.isfinite(values).any():
+            axes[name] = Axis(values, role)
+    predicted = evidence.predicted
+    if not basis.individual and np.isfinite(predicted).any():
+        axes["PRED"] = Axis(_where_it_varies(evidence, predicted), "fitted")
+    return axes
+
+
+def _where_it_varies(evidence: Evidence, predicted: Floats) -> Floats:
+    """NaN in groups whose predictions differ only by the noise of the simulation."""
+    draws = evidence.comparison.predictive
+    if not isinstance(draws, Draws):
+        return predicted
+    by_group = pd.DataFrame({"mean": draws.mean, "sd": draws.sd}).groupby(evidence.endpoint.group)
+    noise = by_group["sd"].transform("median") / np.sqrt(draws.values.shape[1])
+    return np.where(by_group["mean"].transform("std") > 3 * noise, predicted, np.nan)
+
+
+def _serial(evidence: Evidence, scores: Scores, time: Axis | None) -> Scores | None:
+    subject = evidence.endpoint.subject
+    if time is None or evidence.basis.outcome != "continuous" or np.bincount(subject).max() < 4:
+        return None
+    if evidence.basis.kind == "replicates":
+        return innovations(scores, subject, time.values)
+    return scores if is_decorrelated(evidence) else None

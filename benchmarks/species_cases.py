@@ -28,7 +28,7 @@ def concentrations(
     culprit, shift = None, 0.0
     if fault:
         culprit = str(rng.choice(list(pk.WEIGHTS)))
-        shift = pk.fault(design, culprit, fault[0], fault[1] ** rng.choice([-1, 1]))
+        shift = pk.fault(design, culprit, fault[0], fault[1] ** rng.choice([-1.0, 1.0]))
     data = design.frame()
     if unkind == "study effects":
         study = pd.factorize(design.species)[0] * 2 + np.arange(len(design.species)) % 2

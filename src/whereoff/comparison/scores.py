@@ -6,15 +6,17 @@ Pattern tests run on these scores, so that one test serves every kind of outcome
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import special, stats
 
 from whereoff.comparison import residuals
 from whereoff.comparison.core import Comparison
 from whereoff.comparison.predictive import Discrete, Draws
-from whereoff.runtime.arrays import Floats, Ints, dense_codes, group_means, row_slices
+from whereoff.runtime.arrays import Floats, Ints, Labels, dense_codes, group_means, row_slices
 
 # Past this SD the steps of a count are too fine to matter.
 _SMOOTH_SD = 10
+_WILD_SD = 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ def score(
     if isinstance(predictive, Discrete):
         _make_discrete(reference, predictive)
     return Scores(observed, reference)
+
+
+def winsorised(z: Floats, group: Labels) -> Floats:
+    """One wild value would otherwise widen its group's scatter and hide everything else."""
+    centre = pd.Series(z).groupby(group).transform("median").to_numpy()
+    spread = 1.4826 * pd.Series(np.abs(z - centre)).groupby(group).transform("median").to_numpy()
+    reach = _WILD_SD * np.maximum(spread, 1)
+    return centre + np.clip(z - centre, -reach, reach)
 
 
 def within_correlation(values: Floats, subject: Ints) -> float:

@@ -134,9 +134,11 @@ def is_widespread(readings: Mapping[str, Reading], sign: float) -> bool:
     return bool(sum(weaker) / np.sqrt(len(weaker)) > special.ndtri(0.95))
 
 
-def are_alike(readings: Mapping[str, Reading]) -> bool:
-    """Cochran's Q at 1%."""
-    value = np.array([reading.score.value[0] for reading in readings.values()])
-    weight = np.array([1 / reading.score.variance[0] for reading in readings.values()])
-    q = weight @ (value - np.average(value, weights=weight)) ** 2
-    return bool(special.chdtrc(len(value) - 1, q) > 0.01)
+def has_exception(readings: Mapping[str, Reading], sign: float) -> bool:
+    """Whether some group does not show a pattern, and shows it less than the others do."""
+    for group, reading in readings.items():
+        gap = against_others(group, reading, [r for g, r in readings.items() if g != group]).score
+        less = special.stdtr(gap.df, np.sign(sign) * gap.t)
+        if less < 0.05 < p_in_direction(reading, sign):
+            return True
+    return False

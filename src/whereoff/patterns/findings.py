@@ -39,6 +39,17 @@ class Finding:
     without: tuple[str, ...] = ()
     """Flagged subgroups that were left out of this estimate."""
 
+    @property
+    def name(self) -> str:
+        """A few words that tell this test from the others in its group."""
+        if self.pattern == "subgroup":
+            return f"{self.against} {self.part}"
+        if self.pattern == "offset" and self.against:
+            return f"offset at {self.part} {self.against}"
+        return " ".join(
+            filter(None, [self.pattern, self.against and f"with {self.against}", self.part])
+        )
+
 
 @dataclass(frozen=True)
 class Caution:

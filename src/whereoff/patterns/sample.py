@@ -43,6 +43,8 @@ class Yardstick:
     """The reference replicates are the model's own, with its dependence between rows."""
     normal: bool = False
     """The scores of a right model are exactly normal."""
+    slack: float = 0.0
+    """How far from zero the scores of a right model may lie on average, through approximation."""
     least_sd: Floats | None = None
     """Each score's known sampling error, which chance agreement may not undercut."""
 

@@ -63,7 +63,7 @@ class _Survey:
 
     def first_tests(self) -> list[Test]:
         """The family: every test, before anything is set aside."""
-        tests = subgroup_tests(self.readings, set())
+        tests = subgroup_tests(self.readings)
         tests += self._group_tests(_only(self.readings, _not_subgroup), set(), not self.held_out)
         return tests + self._shared_tests(self.readings, set())
 
@@ -100,10 +100,13 @@ class _Survey:
             if group in by_group and probe.pattern in ("offset", "trend") and probe.part is None
         ]
 
-    def _sided(self, test: Test) -> Test:
+    def _tuned(self, test: Test) -> Test:
+        """The test with its sides, and with the slack that this sample's scores need."""
         pattern = test.probe.pattern
-        excess = pattern == "spread" and self.sample.spread == "excess"
-        return replace(test, one_sided=excess or pattern == "autocorrelation")
+        if test.probe.is_location:
+            slack = self.sample.yardstick.slack * (1 if pattern == "offset" else 2)
+            return replace(test, score=test.score.widened(slack**2))
+        return replace(test, one_sided=pattern != "spread" or self.sample.spread == "excess")
 
     def _group_tests(self, readings: Readings, aside: set[str], contrast: bool) -> list[Test]:
         tests = []
@@ -112,10 +115,10 @@ class _Survey:
                 others = {g: r for g, r in by_group.items() if g != group}
                 clean = [r for g, r in others.items() if g not in aside]
                 if not contrast or not others:
-                    tests.append(self._sided(against_zero(group, reading)))
+                    tests.append(self._tuned(against_zero(group, reading)))
                 elif clean or group in aside:
                     peers = clean or list(others.values())
-                    test = self._sided(against_others(group, reading, peers))
+                    test = self._tuned(against_others(group, reading, peers))
                     common = min(abs(contrasts.common_value(p)) for p in (peers, [reading, *peers]))
                     tests.append(
                         replace(test, score=test.score.widened((_UNEVENNESS * common) ** 2))
@@ -142,15 +145,21 @@ class _Survey:
         for by_group in readings.values():
             if len(by_group) < 2:
                 continue
-            test = self._sided(in_common(by_group))
+            test = self._tuned(in_common(by_group))
             clean = {g: r for g, r in by_group.items() if g not in aside}
             sign = test.score.observed
             if clean and len(clean) < len(by_group):
-                rest = self._sided(in_common(clean))
+                rest = self._tuned(in_common(clean))
                 test = rest.provided(test.p if rest.score.observed * sign > 0 else 1.0)
             # Otherwise the fit's push from one group would pass for a fault in all the others.
             against = [contrasts.p_in_direction(by_group[g], sign) for g in by_group.keys() & aside]
             weakest = max(against, default=0)
+            if (
+                against
+                and test.probe.pattern == "subgroup"
+                and contrasts.has_exception(by_group, sign)
+            ):
+                continue
             if weakest > ALPHA and not (self.held_out and clean):
                 test = test.provided(weakest)
             tests.append(test)
@@ -163,7 +172,10 @@ class _Survey:
             for test in self._shared_tests(self.readings, set())
             if adjust(test) <= ALPHA
             and contrasts.is_widespread(self.readings[test.probe], test.score.observed)
-            and (test.probe.pattern != "subgroup" or contrasts.are_alike(self.readings[test.probe]))
+            and not (
+                test.probe.pattern == "subgroup"
+                and contrasts.has_exception(self.readings[test.probe], test.score.observed)
+            )
         }
 
     def _dispersion_tests(

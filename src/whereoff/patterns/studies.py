@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from whereoff.patterns.readings import Reading, Readings
+from whereoff.patterns.estimate import Estimate
+from whereoff.patterns.readings import Readings
 from whereoff.patterns.sample import Sample
 
 
@@ -21,7 +22,8 @@ class StudyVariation:
 
     @property
     def differ(self) -> bool:
-        return self.p < 0.05
+        # A few studies seldom prove that they differ, so a hint is enough to allow for it.
+        return self.p < 0.25
 
 
 def study_variation(sample: Sample) -> StudyVariation | None:
@@ -48,7 +50,7 @@ def study_variation(sample: Sample) -> StudyVariation | None:
 
 
 def allow_for_studies(readings: Readings, variation: StudyVariation | None) -> Readings:
-    """Where studies differ, widen the offsets of groups that share none of their studies.
+    """Where studies differ, widen the patterns of groups that share none of their studies.
 
     A group that was studied beside others is compared within those studies, and is left alone.
     """
@@ -57,19 +59,20 @@ def allow_for_studies(readings: Readings, variation: StudyVariation | None) -> R
     cells = variation.cells
     own = ~cells["study"].duplicated(keep=False)
     share = cells["subjects"] / cells.groupby("group")["subjects"].transform("sum")
-    extra = (variation.tau2 * own * share**2).groupby(cells["group"]).sum()
+    own_part = (variation.tau2 * own * share**2).groupby(cells["group"]).sum()
+    excess = own_part / (cells["variance"] * share**2).groupby(cells["group"]).sum()
 
-    def widened(reading: Reading, variance: float) -> Reading:
-        stretch = reading.size.expected_variance / reading.score.expected_variance
-        return replace(
-            reading,
-            score=replace(reading.score, study_variance=variance, study_df=variation.df),
-            size=replace(reading.size, study_variance=variance * stretch, study_df=variation.df),
-        )
+    def widened(estimate: Estimate, group: str) -> Estimate:
+        # What shifts a study's level also tilts its curve, so every pattern widens alike.
+        variance = float(excess.get(group, 0) * estimate.variance[0])
+        return replace(estimate, study_variance=variance, study_df=variation.df)
 
     return {
-        probe: {g: widened(r, float(extra.get(g, 0))) for g, r in by_group.items()}
-        if probe.pattern == "offset"
+        probe: {
+            g: replace(r, score=widened(r.score, g), size=widened(r.size, g))
+            for g, r in by_group.items()
+        }
+        if probe.is_location and probe.pattern != "subgroup"
         else by_group
         for probe, by_group in readings.items()
     }

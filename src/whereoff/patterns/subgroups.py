@@ -1,6 +1,6 @@
 """Subgroups within a group (a sex, a route, a dose, a study), set aside one at a time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -33,14 +33,20 @@ class SetAside:
         return () if test.probe.pattern not in ("offset", "subgroup") else tuple(map(_label, apart))
 
 
-def subgroup_tests(readings: Readings, explained: set[Probe]) -> list[Test]:
-    """Where a contrast is `explained` by other groups, a group must also differ from them."""
+def subgroup_tests(
+    readings: Readings, shared: Collection[Probe] = (), pushing: Sequence[Test] = ()
+) -> list[Test]:
+    """A group must also differ from the others where they could explain its contrast.
+
+    They could if the contrast is `shared`, or if it is the reverse of one of those `pushing`.
+    """
     tests = []
     for probe, by_group in readings.items():
         for group, reading in by_group.items() if probe.pattern == "subgroup" else ():
             test = against_zero(group, reading)
             others = [r for g, r in by_group.items() if g != group]
-            if others and probe in explained:
+            pushed = any(t.probe == probe and t.score.t * test.score.t < 0 for t in pushing)
+            if others and (probe in shared or pushed):
                 apart = against_others(group, reading, others).p * len(by_group)
                 test = test.provided(min(apart, 1)) if apart > ALPHA else test
             tests.append(test)
@@ -57,9 +63,9 @@ def set_aside(
 ) -> tuple[SetAside, list[Test]]:
     """Take out the worst subgroup and look again. Also returns the tests of the last look."""
     flagged: list[Test] = []
-    explained = set(shared)
+    pushing: list[Test] = []
     kept = {group: np.ones(len(block.rows), bool) for group, block in blocks.items()}
-    tests = subgroup_tests(readings, explained)
+    tests = subgroup_tests(readings, shared)
     for _ in range(_MAX_ROUNDS):
         alarms = [test for test in tests if adjust(test) <= ALPHA]
         if not alarms:
@@ -69,10 +75,10 @@ def set_aside(
         same = [_same_rows(test, worst) for test in faced]
         flagged += [test for test, alike in zip(faced, same, strict=True) if alike]
         if not held_out:
-            explained |= {test.probe for test, alike in zip(alarms, same, strict=True) if alike}
+            pushing += [test for test, alike in zip(alarms, same, strict=True) if alike]
         kept[str(worst.group)] = kept[str(worst.group)] & ~_members(worst)
         readings = reread(kept)
-        tests = subgroup_tests(readings, explained)
+        tests = subgroup_tests(readings, shared, pushing)
     return SetAside(flagged, readings), tests
 
 

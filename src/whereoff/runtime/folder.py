@@ -12,7 +12,7 @@ from whereoff.runtime.provenance import file_hash
 
 MANIFEST = ".whereoff.json"
 _WORK = ".whereoff-writing"
-_KEPT_INPUTS = "input/"
+INPUTS = "input/"
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -31,7 +31,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
                     "Move it, or choose another folder with --out."
                 )
         # A demo's inputs may be what this very run has read.
-        kept = {name: digest for name, digest in ours.items() if name.startswith(_KEPT_INPUTS)}
+        kept = {name: digest for name, digest in ours.items() if name.startswith(INPUTS)}
         hashes = kept | {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
         manifest = json.dumps({"format": 1, "files": hashes}, indent=1).encode()
         _swap(folder, {**files, MANIFEST: manifest}, stale=sorted(set(ours) - set(hashes)))

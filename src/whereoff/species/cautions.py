@@ -131,7 +131,7 @@ def finding_cautions(
         yield Caution(
             "studies_differ",
             ALL,
-            "Studies of one group differ by more than their subjects explain "
+            "Studies of one group may differ by more than their subjects explain "
             f"(p = {number(studies.p, 2)}). A group that has its studies to itself was judged "
             "against that variation.",
         )

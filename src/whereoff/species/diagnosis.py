@@ -14,6 +14,7 @@ from whereoff.patterns.sample import ALL, Sample
 from whereoff.patterns.search import Searched, search
 from whereoff.patterns.studies import against_studies
 from whereoff.patterns.verdict import Judgement, Verdict, worst
+from whereoff.patterns.views import Scatter, scatter
 from whereoff.readers.replicates import LongTable
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats, Labels
@@ -32,7 +33,7 @@ from whereoff.species.options import Options
 from whereoff.species.residual_table import residual_table
 from whereoff.species.sampling import to_sample
 from whereoff.species.verdicts import judge
-from whereoff.species.views import Views, views
+from whereoff.species.vpc import Vpc, vpc
 
 _Means = dict[str, tuple[float, float]]
 
@@ -69,7 +70,8 @@ class SpeciesDiagnosis:
     endpoints: list[EndpointAccount]
     not_assessed: list[str]
     residuals: pd.DataFrame
-    views: list[Views]
+    views: list[Scatter]
+    vpcs: list[Vpc]
     provenance: dict[str, Any]
 
 
@@ -142,7 +144,8 @@ def diagnose(table: Table, replicates: LongTable | None, options: Options) -> Sp
         endpoints=[account(one.endpoint, one.basis, one.reason) for one in prepared],
         not_assessed=not_assessed([(p.evidence, p.sample, p.searched) for p in parts], options),
         residuals=_tidy(tables),
-        views=[views(p.evidence, p.sample, ranked(p.searched.findings)) for p in parts],
+        views=[scatter(part.sample, ranked(part.searched.findings)) for part in parts],
+        vpcs=[one for part in parts if (one := vpc(part.evidence, part.sample))],
         provenance=provenance(sources, options.seed, options.settings()),
     )
 

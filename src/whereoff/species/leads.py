@@ -9,6 +9,7 @@ from scipy import special
 
 from whereoff.patterns.findings import Finding
 from whereoff.patterns.sample import ALL, FOLD, Sample
+from whereoff.patterns.views import subgroup_rows
 from whereoff.runtime.arrays import Bools
 from whereoff.species.cautions import confounded
 
@@ -41,14 +42,6 @@ def gather_leads(ranked: Sequence[Finding], samples: Mapping[str | None, Sample]
     return [_lead(found, samples[found[0].endpoint]) for found in gathered.values()]
 
 
-def subgroup_rows(sample: Sample, finding: Finding) -> Bools:
-    """The rows of a finding's subgroup, in every group."""
-    name = str(finding.against)
-    if name in sample.factors:
-        return sample.factors[name] == finding.part
-    return np.array([f"{value:g}" == finding.part for value in sample.axes[name].values])
-
-
 def _lead(found: list[Finding], sample: Sample) -> Lead:
     first, rows = found[0], sample.group == found[0].where
     rivals = list(first.rivals)
@@ -58,9 +51,7 @@ def _lead(found: list[Finding], sample: Sample) -> Lead:
     else:
         rivals += confounded(sample, first.where)
     fold, interval = _fold(sample, rows)
-    support = dict.fromkeys(
-        one.pattern + (f" against {one.against}" if one.against else "") for one in found
-    )
+    support = dict.fromkeys(one.name for one in found)
     return Lead(
         first.where, within, first.endpoint, None, fold, interval, tuple(rivals), tuple(support)
     )

@@ -4,36 +4,34 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from whereoff.comparison import residuals
 from whereoff.comparison.predictive import Draws, Normal, Point
-from whereoff.comparison.scores import Scores, score
+from whereoff.comparison.scores import Scores, score, winsorised
 from whereoff.patterns.dispersion import innovations
 from whereoff.patterns.sample import FOLD, PROBABILITY, SD, Axis, Role, Sample, Sizes, Yardstick
 from whereoff.readers.table import column_key
-from whereoff.runtime.arrays import Floats, Labels, row_slices
+from whereoff.runtime.arrays import Floats, row_slices
 from whereoff.runtime.seeds import generator
-from whereoff.species.basis import DECORRELATED
+from whereoff.species.basis import DECORRELATED, Basis
 from whereoff.species.evidence import Evidence
 from whereoff.species.guards import repeatability
 from whereoff.species.options import Options
+from whereoff.species.scatter_model import scatter_sd
 
 _ROLES: dict[str, Role] = {"TIME": "time", "TAD": "time", "EXPOSURE": "exposure"}
-_WINSOR = 4
 
 
 def to_sample(evidence: Evidence, options: Options, k: int) -> Sample:
     endpoint, basis, comparison = evidence.endpoint, evidence.basis, evidence.comparison
     stated = not isinstance(comparison.predictive, Point)
     if not stated:
-        scatter = _scatter(residuals.raw(comparison), endpoint.group)
-        normal = Normal(comparison.predictive.mean, np.full(len(endpoint), scatter))
+        normal = Normal(comparison.predictive.mean, scatter_sd(evidence))
         comparison = replace(comparison, predictive=normal)
     scores = score(comparison, k, generator(options.seed, "scores", str(endpoint.name)))
     sizes = _sizes(replace(evidence, comparison=comparison), scores.observed, options)
     if basis.outcome == "continuous" and basis.kind != "replicates":
-        scores = replace(scores, observed=_winsorised(scores.observed, endpoint.group))
+        scores = replace(scores, observed=winsorised(scores.observed, endpoint.group))
     searched = endpoint.design.drop(
         columns=[name for name in endpoint.design if column_key(name) == column_key(options.by)]
     )
@@ -45,7 +43,9 @@ def to_sample(evidence: Evidence, options: Options, k: int) -> Sample:
         scores=scores,
         sizes=sizes,
         yardstick=Yardstick(
-            stated=stated and not basis.individual, joint=basis.kind == "replicates"
+            stated=stated and not basis.individual,
+            joint=basis.kind == "replicates",
+            slack=_slack(basis),
         ),
         group=endpoint.group,
         subject=endpoint.subject,
@@ -57,25 +57,18 @@ def to_sample(evidence: Evidence, options: Options, k: int) -> Sample:
     )
 
 
+def _slack(basis: Basis) -> float:
+    """A typical subject's prediction is not the mean, and a linearisation is not the model."""
+    if basis.kind == "prediction" or basis.individual:
+        return 0.12
+    return 0.06 if basis.column in ("CWRES", "CWRESI", "WRES") else 0.0
+
+
 def is_decorrelated(evidence: Evidence) -> bool:
     """Whether a column that should be whitened is: some programs only divide by the SD."""
     endpoint = evidence.endpoint
     share, p = repeatability(evidence.comparison.observed, endpoint.subject, endpoint.group)
     return evidence.basis.column in DECORRELATED and (share < 0.25 or p > 1e-3)
-
-
-def _scatter(values: Floats, group: Labels) -> float:
-    within = values - pd.Series(values).groupby(group).transform("median").to_numpy()
-    spreads = (stats.median_abs_deviation(within, scale="normal"), within.std(), 1e-12)
-    return float(next(spread for spread in spreads if spread > 0))
-
-
-def _winsorised(z: Floats, group: Labels) -> Floats:
-    """One wild value would otherwise widen its group's scatter and hide everything else."""
-    centre = pd.Series(z).groupby(group).transform("median").to_numpy()
-    spread = 1.4826 * pd.Series(np.abs(z - centre)).groupby(group).transform("median").to_numpy()
-    reach = _WINSOR * np.maximum(spread, 1)
-    return centre + np.clip(z - centre, -reach, reach)
 
 
 def _sizes(evidence: Evidence, z: Floats, options: Options) -> Sizes:

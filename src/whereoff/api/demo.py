@@ -1,0 +1,36 @@
+"""Write a simulated case to a folder, and diagnose it from those files."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from whereoff.api.chain import diagnose_chain
+from whereoff.api.result import Result
+from whereoff.api.species import diagnose_species
+from whereoff.demo import chain_case, species_case
+from whereoff.runtime.errors import InputError, suggest
+from whereoff.runtime.folder import INPUTS, write_folder
+
+_CASES = {"species": species_case, "chain": chain_case}
+
+
+def run_demo(name: str, folder: Path, seed: int) -> Result:
+    if name not in _CASES:
+        raise InputError(f"There is no demo named {name!r}. {suggest(name, _CASES)}")
+    case = _CASES[name]
+    inputs = {file: text.encode() for file, text in case.files().items()}
+    with TemporaryDirectory() as scratch:
+        for file, content in inputs.items():
+            Path(scratch, file).write_bytes(content)
+        result: Result
+        if name == "species":
+            result = diagnose_species(
+                Path(scratch, "data.csv"), Path(scratch, "simulations.csv"), seed=seed
+            )
+        else:
+            result = diagnose_chain(Path(scratch, "chain.toml"), seed=seed)
+    result = replace(result, note=case.NOTE)
+    write_folder(
+        folder, {**result.files(), **{INPUTS + file: content for file, content in inputs.items()}}
+    )
+    return result

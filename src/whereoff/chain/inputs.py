@@ -1,0 +1,160 @@
+"""The files that a chain names, and an interface's fields read as one value per row."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.spec import Column, Interface, Side
+from whereoff.comparison.target import Target, Window
+from whereoff.readers.cells import parse_number, tidy_label
+from whereoff.readers.replicates import LongTable, open_long
+from whereoff.readers.table import Table, read_table
+from whereoff.runtime.arrays import Bools, Floats, Labels
+from whereoff.runtime.errors import InputError, suggest
+from whereoff.runtime.provenance import Source
+
+MAX_ROWS = 50_000
+_INFINITY = ("inf", "infinity", "\u221e")
+_WINDOW = re.compile(r"\[?\s*([\d.]+)\s*h?\s*(?:-|\u2013|to|,)\s*([\d.]+|[a-z\u221e]+?)\s*h?\s*\]?")
+
+
+@dataclass
+class Files:
+    """Finds files beside the chain file, and remembers what was read."""
+
+    folder: Path
+    frames: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """Tables to use in place of the files of these names."""
+    sources: list[Source] = field(default_factory=list)
+
+    def table(self, name: str) -> Table:
+        return read_table(self.frames.get(name, self.folder / name), name)
+
+    def long(self, name: str) -> LongTable:
+        return open_long(self.frames.get(name, self.folder / name), name)
+
+
+@dataclass(frozen=True)
+class Fields:
+    """An interface's table, and the rows of it that are in use."""
+
+    whole: Table
+    used: Bools
+    dropped: dict[str, int]
+    has_table: bool = True
+
+    def __len__(self) -> int:
+        return int(self.used.sum())
+
+    @property
+    def table(self) -> Table:
+        return self.whole.take(self.used)
+
+    def numbers(self, cell: float | str | None) -> Floats:
+        """A column, or a number for every row; NaN if the field was left out."""
+        if isinstance(cell, str):
+            return self._holding(cell).numbers(cell)
+        if cell is not None and math.isinf(cell):
+            raise InputError(f"{cell} is not a finite number.")
+        return np.full(len(self), np.nan if cell is None else cell)
+
+    def labels(self, name: str) -> Labels:
+        return self._holding(name).labels(name)
+
+    def refuse(self, bad: Bools, key: str, cell: float | str | None, problem: str) -> None:
+        if isinstance(cell, str):
+            self.table.refuse(bad, cell, problem)
+        elif bad.any():
+            raise InputError(f"{key} is {cell:g}, {problem}")
+
+    def targets(self, side: Side) -> list[Target]:
+        keys = ("metric", "unit", "population", "endpoint", "scale")
+        columns = {key: self._texts(getattr(side, key)) for key in keys}
+        return [
+            Target(window=window, **{key: columns[key][row] for key in keys})
+            for row, window in enumerate(self._windows(side))
+        ]
+
+    def _holding(self, name: str) -> Table:
+        if not self.has_table:
+            raise InputError(f"{name!r} names a column, but there is no table. Add table = FILE.")
+        return self.table
+
+    def _texts(self, stated: str | Column | None) -> list[str | None]:
+        if not isinstance(stated, Column):
+            return [stated and stated.strip()] * len(self)
+        # Cell by cell: labels would fold mM into mm.
+        return [tidy_label(cell) for cell in self._holding(stated.column).cells(stated.column)]
+
+    def _windows(self, side: Side) -> list[Window | None]:
+        if side.window is None:
+            return [None] * len(self)
+        if isinstance(side.window, Column):
+            texts = self._texts(side.window)
+            windows = [_window(text) if text else None for text in texts]
+            bad = np.array([bool(text) and not w for text, w in zip(texts, windows, strict=True)])
+            self.table.refuse(bad, side.window.column, "but a window reads like 0-24 or 0-inf.")
+            return windows
+        start, end = (
+            np.full(len(self), math.inf)
+            if str(edge).casefold() in _INFINITY
+            else self.numbers(edge)
+            for edge in side.window
+        )
+        if not (end >= start).all():
+            raise InputError(f"the window {side.window} must run from an earlier to a later hour.")
+        return list(zip(start.tolist(), end.tolist(), strict=True))
+
+
+def _window(text: str) -> Window | None:
+    match = _WINDOW.fullmatch(text.casefold())
+    if match is None:
+        return None
+    start = parse_number(match[1], ".")
+    end = math.inf if match[2] in _INFINITY else parse_number(match[2], ".")
+    return None if start is None or end is None or end < start else (start, end)
+
+
+def read_fields(interface: Interface, files: Files) -> Fields:
+    profile = interface.observed.profile or interface.predicted.profile
+    if interface.table:
+        table = files.table(interface.table)
+    elif profile and interface.id:
+        table = files.table(profile.table)
+    else:
+        return Fields(Table("the chain file", pd.DataFrame(index=[1])), np.ones(1, bool), {}, False)
+    used = _selected(table, interface)
+    dropped = {"not selected by where": int((~used).sum())}
+    if not interface.table:
+        repeats = pd.Series(table.labels(str(interface.id))).where(used).duplicated().to_numpy()
+        dropped["a further sample of the same profile"] = int((used & repeats).sum())
+        used = used & ~repeats
+    elif table.has("EVID"):
+        events = used & (np.nan_to_num(table.numbers("EVID")) != 0)
+        dropped["a dose or other event (EVID is not 0)"] = int(events.sum())
+        used = used & ~events
+    if not 0 < used.sum() <= MAX_ROWS:
+        raise InputError(
+            f"{table.name} gives {used.sum():,} rows, but 1 to {MAX_ROWS:,} are needed."
+        )
+    return Fields(table, used, dropped)
+
+
+def _selected(table: Table, interface: Interface) -> Bools:
+    used = np.ones(len(table), bool)
+    for name, wanted in interface.where.items():
+        labels = pd.Series(table.labels(name), dtype=object).fillna("")
+        folded, texts = labels.str.casefold(), [tidy_label(value) or "" for value in wanted]
+        for text in texts:
+            if not (folded == text.casefold()).any():
+                raise InputError(
+                    f"where: no row of {table.name} has {name} = {text!r}. "
+                    + suggest(text, labels.unique())
+                )
+        used &= folded.isin([text.casefold() for text in texts]).to_numpy()
+    return used

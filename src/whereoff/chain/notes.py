@@ -1,0 +1,130 @@
+"""What was assumed at an interface, and what calls for caution there and along the chain."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.pairs import NOT_COMPARABLE, Pairs
+from whereoff.chain.sampling import Part
+from whereoff.chain.summaries import folds
+from whereoff.patterns.findings import Caution, Finding
+from whereoff.patterns.probes import TREND_ROWS
+from whereoff.patterns.sample import FOLD
+from whereoff.runtime.arrays import Bools, Floats
+from whereoff.runtime.words import count, listing, number
+
+
+def assumptions(pairs: Pairs, parts: Sequence[Part]) -> Iterator[str]:
+    spec = pairs.spec
+    if pairs.predicted.is_exact:
+        yield "The prediction was held fixed: it states no uncertainty."
+    if pairs.observed.is_exact and spec.family == "normal":
+        yield "The observed values are taken as exact."
+    if pairs.paired:
+        yield "The covariance of the two sides comes from their paired draws."
+    elif not (pairs.predicted.is_exact or pairs.observed.is_exact) and (
+        spec.covariance is None and spec.correlation is None
+    ):
+        yield "The errors of the two sides are assumed independent, since no covariance is stated."
+    yardsticks = [part.sample.yardstick for part in parts if part.sample]
+    if any(yardstick.scatter for yardstick in yardsticks):
+        unit = f"values of {spec.cluster or spec.id}" if spec.cluster or spec.id else "rows"
+        yield f"Patterns are judged against the scatter between {unit}."
+    elif (
+        len(pairs.comparison) > 1
+        and yardsticks
+        and not spec.cluster
+        and not pairs.predicted.draw_names
+    ):
+        yield "Rows are assumed independent. If they are not, give a cluster or joint draws."
+    if pairs.one_sided:
+        yield f"Only one side states its {listing(pairs.one_sided)}; the other is taken to match."
+    if spec.held_out:
+        yield "These data were held out of the fit."
+    else:
+        yield "These data count as used in fitting this component, which flatters the agreement."
+
+
+def row_name(pairs: Pairs, row: int) -> str:
+    """`row` counts among all of the interface's rows."""
+    spec, fields = pairs.spec, pairs.fields
+    if not fields.has_table:
+        return "the value"
+    keys = [f"{name} {fields.labels(name)[row]}" for name in (spec.cluster, spec.id) if name]
+    place = f"{fields.whole.place} {fields.table.frame.index[row]}"
+    return f"{', '.join(keys)} ({place})" if keys else place
+
+
+def interface_cautions(
+    pairs: Pairs, parts: Sequence[Part], factor: Floats, set_aside: Bools
+) -> Iterator[Caution]:
+    name, suspect = pairs.spec.name, np.flatnonzero(np.isfinite(factor))
+    if set_aside.any():
+        fold, rows = folds(pairs), np.flatnonzero(pairs.used)
+        named = [f"{row_name(pairs, rows[i])} at {number(fold[i], 2)}" for i in suspect[:20]]
+        yield Caution(
+            "unit_error",
+            name,
+            f"Likely unit error, about {_times(factor[suspect[0]])} the prediction: "
+            f"{listing(named)} times. Left out of the patterns and fold errors; check the source.",
+        )
+    elif len(suspect):
+        message = (
+            f"Likely unit error: values are about {_times(factor[suspect[0]])} the prediction."
+        )
+        yield Caution("unit_error", name, message)
+    for reason, n in Counter(pairs.reason[~pairs.used]).items():
+        code = "not_comparable" if reason.startswith(NOT_COMPARABLE) else "excluded"
+        yield Caution(code, name, f"{count(n, 'row')} excluded: {reason.replace(':', ', since')}.")
+    for part in parts:
+        if part.sample is not None:
+            yield from _design_cautions(pairs, part)
+
+
+def _times(factor: float) -> str:
+    return f"{max(factor, 1 / factor):.0f}-fold {'above' if factor > 1 else 'below'}"
+
+
+def _design_cautions(pairs: Pairs, part: Part) -> Iterator[Caution]:
+    assert part.sample is not None
+    sample, name = part.sample, pairs.spec.name
+    if 1 < len(sample.subject) < TREND_ROWS:
+        yield Caution("few_rows", name, f"{len(sample.subject)} rows are too few for a trend.")
+    if not pairs.spec.cluster or len(set(sample.subject)) < 2:
+        return
+    for column, labels in sample.factors.items():
+        by_cluster = pd.Series(labels).groupby(sample.subject).nunique()
+        if column != pairs.spec.cluster and by_cluster.max() == 1 < pd.Series(labels).nunique():
+            yield Caution(
+                "confounded_with_study",
+                name,
+                f"{column} is confounded with {pairs.spec.cluster}: it never varies within one.",
+            )
+
+
+def direction(finding: Finding) -> int:
+    return 1 if finding.size > (finding.unit == FOLD) else -1
+
+
+def along_the_chain(names: Sequence[str], flagged: Sequence[Finding]) -> Iterator[Caution]:
+    """The same pattern at two interfaces: carried through, or turned round."""
+    strongest: dict[tuple[object, ...], Finding] = {}
+    for one in flagged:
+        if one.pattern == "subgroup" or (one.pattern in ("offset", "trend") and not one.part):
+            strongest.setdefault((one.where, one.pattern, one.against, one.part), one)
+    for (where, *pattern), later in strongest.items():
+        before = (strongest.get((name, *pattern)) for name in names[: names.index(str(where))])
+        if earlier := next(filter(None, before), None):
+            what = later.name
+            if direction(earlier) == direction(later):
+                message = f'The pattern "{what}" may be inherited from {earlier.where}.'
+                yield Caution("carried_through", later.where, message)
+            else:
+                yield Caution(
+                    "cancellation",
+                    later.where,
+                    f'The pattern "{what}" runs the other way at {earlier.where}. The two errors '
+                    "may offset each other, unless this quantity falls as that one rises.",
+                )

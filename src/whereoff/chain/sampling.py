@@ -1,0 +1,168 @@
+"""An interface's residuals in the form that the pattern search takes, and their yardstick."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from whereoff.chain.counts import trials
+from whereoff.chain.pairs import Pairs
+from whereoff.comparison import residuals
+from whereoff.comparison.core import Comparison
+from whereoff.comparison.predictive import Draws, Normal
+from whereoff.comparison.scores import Scores, score, winsorised
+from whereoff.patterns.sample import FOLD, PROBABILITY, Axis, Sample, Sizes, Yardstick
+from whereoff.runtime.arrays import Bools, Floats, Ints, Labels, dense_codes
+from whereoff.runtime.seeds import generator
+
+PREDICTED = "predicted"
+_ENOUGH_UNITS = 5
+_LEAST_CLUSTERS = 3
+
+
+@dataclass(frozen=True)
+class Part:
+    """One quantity at an interface."""
+
+    name: str | None
+    rows: Bools
+    """Among the comparison's rows, those that the patterns are sought in."""
+    sample: Sample | None
+    """None if there is nothing to judge the residuals by."""
+
+
+def parts(pairs: Pairs, set_aside: Bools, k: int, seed: int) -> list[Part]:
+    names = pairs.part[pairs.used]
+    distinct = list(dict.fromkeys(names))
+    found = [_part(pairs, name, (names == name) & ~set_aside, k, seed) for name in distinct]
+    return [
+        replace(part, sample=part.sample and replace(part.sample, share=1 / len(found)))
+        for part in found
+    ]
+
+
+def _part(pairs: Pairs, name: str | None, rows: Bools, k: int, seed: int) -> Part:
+    comparison, rng = pairs.comparison, generator(seed, "scores", pairs.spec.name, str(name))
+    known = rows & np.isfinite(comparison.predictive.sd)
+    units = len(np.unique(comparison.subject[rows]))
+    clustered = units < rows.sum()
+    # Arm errors alone would reject a prediction that is right to within any useful margin.
+    held_fixed = pairs.predicted.is_exact and not comparison.is_discrete
+    enough = units >= (_LEAST_CLUSTERS if clustered or not known.any() else _ENOUGH_UNITS)
+    if enough and (held_fixed or not known.any()):
+        scores, sd, yardstick = _by_scatter(comparison, rows, k, rng)
+    elif known.any():
+        rows, draws = known, isinstance(comparison.predictive, Draws)
+        scores, sd = _by_stated_errors(comparison, rows, k, rng), comparison.predictive.sd[known]
+        normal = isinstance(comparison.predictive, Normal)
+        yardstick = Yardstick(
+            clustered and units >= _ENOUGH_UNITS, joint=draws and not clustered, normal=normal
+        )
+    else:
+        return Part(name, rows, None)
+    design = comparison.design[rows]
+    factors = {column: design[column].to_numpy() for column in design.select_dtypes(object)}
+    if pairs.spec.cluster and clustered and units >= _ENOUGH_UNITS:
+        factors.setdefault(pairs.spec.cluster, _labels(pairs, pairs.spec.cluster, rows))
+    sample = Sample(
+        endpoint=name,
+        scores=scores,
+        sizes=_sizes(pairs, rows, sd),
+        yardstick=yardstick,
+        group=np.full(rows.sum(), pairs.spec.name, dtype=object),
+        subject=comparison.subject[rows],
+        axes=_axes(pairs, rows),
+        factors=factors,
+        arm=_arms(pairs, rows) if clustered else None,
+        spread="excess" if yardstick.stated and not yardstick.scatter else None,
+        smallest_subgroup=1,
+    )
+    return Part(name, rows, sample)
+
+
+def _labels(pairs: Pairs, name: str, rows: Bools) -> Labels:
+    return pairs.fields.labels(name)[pairs.used][rows]
+
+
+def _by_stated_errors(
+    comparison: Comparison, rows: Bools, k: int, rng: np.random.Generator
+) -> Scores:
+    predictive = comparison.predictive
+    if isinstance(predictive, Normal):  # Rows without an error must not enter the correlation.
+        return score(_normal(comparison, rows, predictive.sd[rows]), k, rng)
+    scores = score(comparison, k, rng)
+    return Scores(scores.observed[rows], scores.reference[rows])
+
+
+def _normal(comparison: Comparison, rows: Bools, sd: Floats) -> Comparison:
+    predictive = Normal(comparison.predictive.mean[rows], sd)
+    return Comparison(
+        comparison.observed[rows], predictive, comparison.design[rows], comparison.subject[rows]
+    )
+
+
+def _by_scatter(
+    comparison: Comparison, rows: Bools, k: int, rng: np.random.Generator
+) -> tuple[Scores, Floats, Yardstick]:
+    """Each row's variance is its own sampling error, plus what the residuals show beyond that."""
+    residual, se = residuals.raw(comparison)[rows], comparison.predictive.sd[rows]
+    usual = float(np.nanmedian(se)) if np.isfinite(se).any() else 0.0
+    seen = stats.median_abs_deviation(residual, scale="normal") or residual.std()
+    # Some scatter is always allowed for, so that one very precise arm cannot carry all the weight.
+    between = max(seen**2 - usual**2, usual**2 / 4, 1e-18 * max(np.abs(residual).max(), 1) ** 2)
+    sd = np.sqrt(np.nan_to_num(se, nan=usual) ** 2 + between)
+    scores = score(_normal(comparison, rows, sd), k, rng)
+    if rows.sum() >= 4 * _ENOUGH_UNITS:
+        scores = replace(
+            scores, observed=winsorised(scores.observed, np.zeros(len(sd), dtype=object))
+        )
+    return scores, sd, Yardstick(stated=False, least_sd=np.nan_to_num(se) / sd)
+
+
+def _sizes(pairs: Pairs, rows: Bools, sd: Floats) -> Sizes:
+    spec, comparison = pairs.spec, pairs.comparison
+    residual, fold = residuals.raw(comparison)[rows], np.log(spec.margin or 2)
+    if spec.compare == "ratio":
+        return Sizes(residual, sd, np.full(len(sd), fold), FOLD)
+    if spec.family == "normal":
+        unit = pairs.unit[pairs.used][rows][0] or "units"
+        return Sizes(residual, sd, np.full(len(sd), spec.margin) if spec.margin else sd, unit)
+    n = trials(spec, pairs.fields)[pairs.used][rows]
+    rate = comparison.predictive.mean[rows] / n
+    if spec.family == "binomial":
+        return Sizes(residual / n, sd / n, fold * rate * (1 - rate), PROBABILITY)
+    return Sizes(
+        residual / n, sd / n, fold * rate, "events" if spec.observed.n is None else "events per n"
+    )
+
+
+def _axes(pairs: Pairs, rows: Bools) -> dict[str, Axis]:
+    design = pairs.comparison.design[rows].select_dtypes(float)
+    axes = {
+        name: Axis(design[name].to_numpy(), "time" if name == pairs.time else "condition")
+        for name in design
+    }
+    side = pairs.predicted.logs() if pairs.spec.compare == "ratio" else pairs.predicted
+    value, se = side.value[pairs.used][rows], np.nan_to_num(side.se[pairs.used][rows])
+    # An error in the prediction is also in the residual, and would make a slope of its own.
+    predictive = side.draws is not None and pairs.observed.is_exact
+    if (
+        value.std() > (0.2 * se.mean() if predictive else 2 * np.sqrt(se @ se))
+        and np.ptp(value) > 0
+    ):
+        axes.setdefault(PREDICTED, Axis(pairs.predicted.value[pairs.used][rows], "fitted"))
+    return axes
+
+
+def _arms(pairs: Pairs, rows: Bools) -> Ints | None:
+    """The arms within each cluster, so that a contrast between them is freed of study effects."""
+    spec, subject = pairs.spec, pairs.comparison.subject[rows]
+    keys = pairs.comparison.design[rows].drop(columns=[pairs.time] if pairs.time else [])
+    if spec.id:
+        keys = pd.DataFrame({"id": _labels(pairs, spec.id, rows)})
+    elif not pairs.time:
+        return np.arange(rows.sum())
+    columns = [subject, *(keys[name].to_numpy() for name in keys)]
+    arm = pd.Series(subject).groupby(columns, dropna=False).ngroup().to_numpy()
+    return dense_codes(arm) if arm.max() + 1 > len(np.unique(subject)) else None

@@ -1,0 +1,102 @@
+"""One side of an interface as numbers: a value per row, with its standard error or its draws."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whereoff.chain.inputs import Fields, Files
+from whereoff.chain.spec import Interface, Side
+from whereoff.readers.matching import match_replicates
+from whereoff.readers.replicates import LongTable
+from whereoff.readers.table import column_key
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Values:
+    value: Floats
+    se: Floats
+    """0 where the side is exact; NaN where it states an error, but not for this row."""
+    draws: Floats | None = None
+    draw_names: tuple[str, ...] = ()
+
+    @property
+    def is_exact(self) -> bool:
+        return self.draws is None and not (self.se != 0).any()
+
+    def times(self, factor: Floats) -> "Values":
+        draws = None if self.draws is None else self.draws * factor[:, None]
+        return replace(self, value=self.value * factor, se=self.se * factor, draws=draws)
+
+    def logs(self) -> "Values":
+        """NaN on rows that are not positive. An SE becomes the relative one."""
+        if self.draws is not None:
+            return from_draws(np.log(np.where(self.draws > 0, self.draws, np.nan)), self.draw_names)
+        value = np.where(self.value > 0, self.value, np.nan)
+        return Values(np.log(value), np.where(self.se == 0, 0, self.se / value))
+
+
+def from_draws(draws: Floats, names: tuple[str, ...]) -> Values:
+    return Values(draws.mean(axis=1), draws.std(axis=1, ddof=1), draws, names)
+
+
+def read_side(
+    side: Side, interface: Interface, fields: Fields, files: Files, recomputed: Floats | None
+) -> Values:
+    """`recomputed` are the values that a profile gave."""
+    if side.draws:
+        long = files.long(side.draws)
+        keys = _draw_keys(interface, fields, long)
+        matched = match_replicates(
+            fields.whole, fields.used, long, keys, _draw_column(side, long, keys)
+        )
+        files.sources.append(matched.source)
+        names = matched.names or [str(i) for i in range(1, matched.values.shape[1] + 1)]
+        return from_draws(matched.values, tuple(names))
+    value = recomputed
+    if value is None:
+        value = fields.numbers(side.value if side.events is None else side.events)
+    return Values(value, _standard_error(side, fields, value))
+
+
+def _standard_error(side: Side, fields: Fields, value: Floats) -> Floats:
+    """Each row takes the first that it has of se, sd over the root of n, and cv likewise."""
+    if not side.states_error:
+        return np.zeros(len(value))
+    se, sd, cv = (fields.numbers(cell) for cell in (side.se, side.sd, side.cv))
+    for key, values in (("se", se), ("sd", sd), ("cv", cv)):
+        fields.refuse(values < 0, key, getattr(side, key), "but it cannot be negative.")
+    if not (cv > 1).any():
+        fields.refuse(cv > 0, "cv", side.cv, "but cv is in percent. Write 25 for 25%.")
+    n = fields.numbers(1.0 if side.n is None else side.n)
+    fields.refuse(n < 1, "n", side.n, "but n counts subjects, and must be at least 1.")
+    sd = np.where(np.isnan(sd), cv / 100 * np.abs(value), sd)
+    return np.where(np.isnan(se), sd / np.sqrt(n), se)
+
+
+def _draw_keys(interface: Interface, fields: Fields, long: LongTable) -> list[str]:
+    named = [interface.cluster, interface.id, interface.time, *interface.by]
+    keys = [name for name in dict.fromkeys(named) if name and long.head.has(name)]
+    if len(fields) > 1 and not keys and not long.head.has("ROW"):
+        raise InputError(
+            f"{long.head.name} does not say which row each draw belongs to. Give it a column ROW, "
+            "or the column that id names."
+        )
+    return keys if fields.has_table else []
+
+
+def _draw_column(side: Side, long: LongTable, keys: list[str]) -> str:
+    head = long.head
+    if isinstance(side.value, str):
+        head.cells(side.value)
+        return side.value
+    taken = {column_key(name) for name in (*keys, "ROW", "ID", "", long.replicate_column)}
+    others = [name for name in head.columns if column_key(name) not in taken]
+    candidates = [name for name in ("DV", "VALUE") if head.has(name)] or others
+    if len(candidates) != 1 or side.value is not None:
+        raise InputError(
+            f'say which column of {head.name} holds the draws, with value = "NAME". '
+            + suggest("", others)
+        )
+    return candidates[0]

@@ -1,0 +1,146 @@
+"""The chain file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from whereoff.readers.toml import Schema
+
+MAX_INTERFACES = 50
+
+
+def _number_or_text(value: Any) -> float | str:
+    if isinstance(value, bool) or not isinstance(value, int | float | str) or value != value:
+        raise ValueError(f"{value!r} is neither a number nor text in quotes.")
+    return value if isinstance(value, str) else float(value)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Cell = Annotated[float | str, PlainValidator(_number_or_text)]
+"""A number, or text: mostly the name of a column."""
+Cells = Annotated[list[Cell], BeforeValidator(_listed)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Column(Schema):
+    column: str
+
+
+class Profile(Schema):
+    table: str
+    time: str = "TIME"
+    value: str = "DV"
+    unit: str | None = None
+    time_unit: str = "h"
+
+
+class Side(Schema):
+    value: Cell | None = None
+    se: Cell | None = None
+    sd: Cell | None = None
+    cv: Cell | None = None
+    n: Cell | None = None
+    events: Cell | None = None
+    draws: str | None = None
+    profile: Profile | None = None
+    given: Cell | None = None
+    metric: str | Column | None = None
+    unit: str | Column | None = None
+    window: Annotated[list[Cell], Field(min_length=2, max_length=2)] | Column | None = None
+    population: str | Column | None = None
+    endpoint: str | Column | None = None
+    scale: str | Column | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        given = [k for k in ("value", "events", "profile") if getattr(self, k) is not None]
+        if len(given) > 1 or (self.draws and given not in ([], ["value"])):
+            raise ValueError("give only one of value, events, draws and profile.")
+        if not given and not self.draws:
+            raise ValueError("give a value, events, draws or a profile.")
+        if self.draws and self.states_error:
+            raise ValueError("draws carry their own uncertainty. Remove se, sd and cv.")
+        return self
+
+    @property
+    def states_error(self) -> bool:
+        return any(field is not None for field in (self.se, self.sd, self.cv))
+
+
+class Deviation(Schema):
+    planned: Cell
+    actual: Cell
+    tolerance: Annotated[float, Field(ge=0)] | None = None
+
+
+class Conduct(Schema):
+    dosing: Deviation | None = None
+    adherence: Deviation | None = None
+    timing: Deviation | None = None
+    comedication: Deviation | None = None
+    rescue: Deviation | None = None
+    missingness: Deviation | None = None
+    population: Deviation | None = None
+
+
+class Interface(Schema):
+    name: Annotated[str, Field(min_length=1)]
+    predicted: Side
+    observed: Side
+    table: str | None = None
+    where: dict[str, Cells] = Field(default_factory=dict)
+    by: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    time: str | None = None
+    cluster: str | None = None
+    id: str | None = None
+    compare: Literal["difference", "ratio"] = "difference"
+    family: Literal["normal", "binomial", "poisson"] = "normal"
+    covariance: Cell | None = None
+    correlation: Cell | None = None
+    margin: Positive | None = None
+    molecular_weight: Positive | None = None
+    held_out: bool = False
+    conduct: Conduct = Conduct()
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        predicted, observed = self.predicted, self.observed
+        counted, linked = self.family != "normal", (self.covariance, self.correlation)
+        summary = observed.sd is not None or observed.cv is not None
+        mistakes = {
+            "give covariance or correlation, not both.": None not in linked,
+            'events need family = "binomial" or "poisson".': observed.events is not None
+            and not counted,
+            "events belong on the observed side.": predicted.events is not None,
+            "given belongs on the predicted side.": observed.given is not None,
+            "the observed side needs n, the number of subjects.": observed.n is None
+            and (self.family == "binomial" or summary),
+            f"a {self.family} count brings its own error. Give the observed events or value, "
+            "with no se, sd, cv, draws, profile or covariance.": counted
+            and (observed.states_error or any([observed.draws, observed.profile, *linked])),
+            f'a {self.family} count is compared as a difference. Remove compare = "ratio".': counted
+            and self.compare == "ratio",
+            f"margin is {self.margin}, but here it is a fold change above 1.": (
+                (counted or self.compare == "ratio") and (self.margin or 2) <= 1
+            ),
+        }
+        for message, made in mistakes.items():
+            if made:
+                raise ValueError(message)
+        return self
+
+
+class Chain(Schema):
+    format: Literal[1] = 1
+    interface: Annotated[list[Interface], Field(min_length=1, max_length=MAX_INTERFACES)]
+
+    @model_validator(mode="after")
+    def _has_distinct_names(self) -> Self:
+        names = [interface.name for interface in self.interface]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two interfaces are named {name!r}. Give each its own name.")
+        return self

@@ -1,0 +1,180 @@
+"""The answer that a result opens with: a headline and a few sentences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from whereoff.chain.carry import Share
+from whereoff.chain.diagnosis import ChainDiagnosis, InterfaceResult
+from whereoff.patterns.findings import Finding
+from whereoff.patterns.sample import ALL
+from whereoff.report.sentences import describe, most_telling, p_value, sex
+from whereoff.runtime.words import listing, number, span
+from whereoff.species.diagnosis import SpeciesDiagnosis
+from whereoff.species.estimates import EstimatesComparison, Summary
+
+_MOST_PLACES = 5
+_URGENT = ("unit_error", "sign_reversed", "log_transformed", "pred_is_likelihood")
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    details: list[str]
+
+
+def group_words(by: str) -> tuple[str, str]:
+    """What one group is called, and several."""
+    return ("species", "species") if by.upper() == "SPECIES" else ("group", "groups")
+
+
+def species_answer(result: SpeciesDiagnosis) -> Answer:
+    plural = group_words(result.by)[1]
+    flagged = [finding for finding in result.findings if finding.flagged]
+    details = []
+    told: set[str] = set()
+    for where in list(dict.fromkeys(finding.where for finding in flagged))[:_MOST_PLACES]:
+        own = [f for f in flagged if f.where == where and not told & set(f.rivals)]
+        for finding in most_telling(own, 2 if not told else 1):
+            shared = "All data" if len(result.groups) == 1 else f"Shared by all {plural}"
+            place = (shared if where == ALL else where) + _endpoint(finding, "DVID ")
+            details.append(f"{place}: {describe(finding, f'the other {plural}')}")
+        told.add(where)
+    for verdict, start in (
+        ("consistent", "Consistent within the margin"),
+        ("inconclusive", "Cannot tell"),
+    ):
+        reasons: dict[str, list[str]] = {}
+        for name, group in result.groups.items():
+            if group.verdict == verdict and (name != ALL or verdict != "consistent"):
+                reasons.setdefault(group.reason, []).append(name)
+        for reason, names in reasons.items():
+            why = f": {reason}" * (verdict == "inconclusive")
+            why = why.replace(": ", ": in each, ", len(names) > 1)
+            details.append(f"{start} for {listing(names)}{why}.")
+    named = {finding.where for finding in flagged}
+    urgent = [
+        caution.message
+        for caution in result.cautions
+        if caution.code in _URGENT
+        or (caution.code.startswith("confounded") and caution.where in named)
+    ]
+    return Answer(_species_headline(result), details + urgent[:3])
+
+
+def _endpoint(finding: Finding, prefix: str = "") -> str:
+    return f", {prefix}{finding.endpoint}" if finding.endpoint else ""
+
+
+def _species_headline(result: SpeciesDiagnosis) -> str:
+    one, plural = group_words(result.by)
+    if result.verdict == "consistent":
+        return "No misfit was found, and these data could have shown one as large as the margin."
+    if result.verdict != "misfit":
+        where = "" if len(result.groups) == 1 else f" in every {one}"
+        return f"No misfit was found, but these data cannot rule one out{where}."
+    first = result.findings[0]
+    if first.where == ALL and len(result.groups) == 1:
+        return "The model misses."
+    if first.where == ALL:
+        return f"The model misses in a way that all {plural} share."
+    if rivals := [name for name in first.rivals if name in result.groups]:
+        return f"{first.where} and {listing(rivals)} disagree; these data cannot tell which is off."
+    place = first.where
+    if first.pattern == "subgroup":
+        place = f"{sex(first)} {place}" if sex(first) else f"{place} with {first.name}"
+    also = [
+        name for name in dict.fromkeys(lead.group for lead in result.leads) if name != first.where
+    ]
+    if also:
+        return f"The model misses most in {place}, and also in {listing(also)}."
+    return f"The model misses in {place}."
+
+
+def chain_answer(result: ChainDiagnosis) -> Answer:
+    details = [line for one in result.interfaces for line in _interface_lines(one, result)]
+    for caution in result.cautions:
+        if caution.code in ("unit_error", "cancellation"):
+            details.append(f"{caution.where}: {caution.message[0].lower()}{caution.message[1:]}")
+    return Answer(_chain_headline(result), details)
+
+
+def _chain_headline(result: ChainDiagnosis) -> str:
+    if result.first_interface is not None:
+        headline = f"The first interface that misses is {result.first_interface}."
+        if result.unjudged_before:
+            headline += f" An earlier one could not be judged: {listing(result.unjudged_before)}."
+        return headline
+    open_ = [one.name for one in result.interfaces if one.verdict != "consistent"]
+    if open_:
+        return f"No interface was found to miss, but {listing(open_)} could not be judged."
+    return "No interface misses, and these data could have shown a misfit as large as the margin."
+
+
+def _interface_lines(one: InterfaceResult, result: ChainDiagnosis) -> Iterator[str]:
+    own = [finding for finding in result.findings if finding.where == one.name]
+    for finding in most_telling(own, 2 if one.name == result.first_interface else 1):
+        yield f"{one.name}{_endpoint(finding)}: {describe(finding)}"
+    if one.verdict == "not-comparable":
+        yield f"{one.name} is not comparable: {one.reason}."
+    elif one.verdict == "inconclusive":
+        lone = [fold for fold in one.fold_errors if fold.rows == 1 and len(one.rows) == 1]
+        seen = f" Observed is {number(lone[0].mean_fold)} times predicted." if lone else ""
+        yield f"Cannot tell for {one.name}: {one.reason}.{seen}"
+    if one.verdict == "misfit" and one.carry and one.carry.inherited and one.carry.new:
+        yield (
+            f"{one.name}: of the mean residual, {share(one.carry.inherited, one)} is inherited "
+            f"and {share(one.carry.new, one)} is new."
+        )
+    if deviations := [item for item in one.conduct if item.differs]:
+        told = (
+            f"{d.item} ({_cell(d.actual)} against {_cell(d.planned)} planned)" for d in deviations
+        )
+        yield (
+            f"{one.name}: the trial departed from its plan in {listing(told, 7)}. "
+            "That is a lead to follow, and no proof of a cause."
+        )
+
+
+def _cell(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
+
+
+def share(part: Share, interface: InterfaceResult) -> str:
+    fold = interface.compare == "ratio"
+    values = np.array([part.size, *(part.interval or ())])
+    size, *ends = np.exp(np.clip(values, -700, 700)) if fold else values
+    text = f"{number(size)}-fold" if fold else f"{number(size)} {interface.unit or ''}".strip()
+    return text + (f" ({span(ends[0], ends[1])})" if ends else "")
+
+
+def estimates_answer(result: EstimatesComparison) -> Answer:
+    one, plural = group_words(result.by)
+    ranked = sorted(result.contrasts, key=lambda contrast: contrast.p)
+    flagged = [contrast for contrast in ranked if contrast.flagged]
+    details = []
+    for c in (flagged or ranked[:1])[:_MOST_PLACES]:
+        fold = f", or {number(c.fold)}-fold" if c.fold else ""
+        details.append(
+            f"{f'{c.parameter}, ' if c.parameter else ''}{c.a} minus {c.b}: {number(c.difference)} "
+            f"(95% interval {span(*c.interval)}){fold}; z {number(c.z)}, "
+            f"adjusted p {p_value(c.p_adjusted)}."
+        )
+    details += [_pooled(summary, one) for summary in result.summaries]
+    headline = f"No two {plural} differ beyond their errors, which does not show that they agree."
+    if flagged:
+        headline = f"The estimates differ, most clearly between {flagged[0].a} and {flagged[0].b}."
+    return Answer(headline, details)
+
+
+def _pooled(summary: Summary, one: str) -> str:
+    meta = summary.meta
+    values = np.array([meta.mean, *meta.interval, *meta.prediction_interval])
+    mean, low, high, new_low, new_high = (
+        np.exp(np.clip(values, -700, 700)) if summary.on_logs else values
+    )
+    return (
+        f"Pooled {summary.parameter or 'estimate'}: {number(mean)} ({span(low, high)}). "
+        f"A new {one} would lie in {span(new_low, new_high)}."
+    )

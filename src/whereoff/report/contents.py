@@ -1,0 +1,47 @@
+"""The content of results.json for each kind of result."""
+
+from typing import Any
+
+import numpy as np
+
+from whereoff.chain.diagnosis import ChainDiagnosis
+from whereoff.report import answers
+from whereoff.report.plain import plain
+from whereoff.species.diagnosis import SpeciesDiagnosis
+from whereoff.species.estimates import EstimatesComparison, Summary
+
+FORMAT = 1
+SIGN = "observed minus predicted: positive means that the model predicts too low"
+
+
+def species_content(result: SpeciesDiagnosis) -> dict[str, Any]:
+    body = plain(result, without=("residuals", "views", "vpcs", "distribution"))
+    return _head("species", answers.species_answer(result)) | {"sign": SIGN} | body
+
+
+def chain_content(result: ChainDiagnosis) -> dict[str, Any]:
+    body = plain(result, without=("views",))
+    for interface in body["interfaces"]:
+        if interface["verdict"] == "not-comparable":
+            interface["rows"] = []
+    return _head("chain", answers.chain_answer(result)) | {"sign": SIGN} | body
+
+
+def estimates_content(result: EstimatesComparison) -> dict[str, Any]:
+    metas = {str(summary.parameter): _meta(summary) for summary in result.summaries}
+    several = len(metas) > 1
+    pooled = {"meta": None, "meta_by_parameter": metas} if several else {"meta": metas.popitem()[1]}
+    body = plain(result, without=("summaries",))
+    return _head("estimates", answers.estimates_answer(result)) | body | pooled
+
+
+def _head(command: str, answer: answers.Answer) -> dict[str, Any]:
+    return {"format": FORMAT, "command": command, "summary": [answer.headline, *answer.details]}
+
+
+def _meta(summary: Summary) -> dict[str, Any]:
+    content = {"scale": "log" if summary.on_logs else "as given", **plain(summary.meta)}
+    if summary.on_logs:
+        keys = ("mean", "interval", "prediction_interval")
+        content["natural"] = {key: plain(np.exp(np.clip(content[key], -700, 700))) for key in keys}
+    return content

@@ -1,0 +1,110 @@
+"""Forest plots: of groups' offsets, of species estimates, and of an interface's rows."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from whereoff.chain.diagnosis import InterfaceResult
+from whereoff.patterns.findings import Finding
+from whereoff.patterns.sample import FOLD
+from whereoff.report.drawing import (
+    GREY,
+    INK,
+    Picture,
+    colours,
+    log_ticks,
+    of_endpoint,
+    picture,
+    short,
+)
+from whereoff.species.estimates import Estimate, Summary
+
+MOST_ROWS = 40
+
+
+def _forest(
+    table: pd.DataFrame, shades: Sequence[str], label: str, logs: bool
+) -> tuple[Figure, Axes]:
+    """`table` has label, size, low and high."""
+    figure = Figure((7.2, 0.9 + 0.27 * len(table)), layout="constrained")
+    axes, y = figure.subplots(), np.arange(len(table))
+    axes.hlines(y, table["low"], table["high"], colors=shades, lw=2)
+    axes.scatter(table["size"], y, c=shades, s=30, zorder=3)
+    axes.set_yticks(y, [short(text, 40) for text in table["label"]])
+    axes.set_ylim(len(table) - 0.4, -0.6)
+    axes.set_xlabel(label)
+    if logs:
+        axes.set_xscale("log")
+    return figure, axes
+
+
+def _reference(axes: Axes, fold: bool) -> None:
+    axes.axvline(float(fold), color=GREY, lw=0.8, zorder=0)
+    if fold:
+        log_ticks(axes.xaxis, axes.get_xlim(), 8)
+
+
+def offsets_forest(offsets: Sequence[Finding], palette: Mapping[str, str], name: str) -> Picture:
+    first, fold = offsets[0], offsets[0].unit == FOLD
+    rows = [(one.where, one.size, *one.interval, one.margin) for one in offsets]
+    table = pd.DataFrame(rows, columns=["label", "size", "low", "high", "margin"])
+    label = "observed / predicted" if fold else f"observed - predicted ({first.unit})"
+    figure, axes = _forest(table, [palette[one.where] for one in offsets], label, fold)
+    margin = table["margin"]
+    lower = 1 / margin if fold else -margin
+    axes.barh(range(len(table)), margin - lower, 1, lower, color=GREY, alpha=0.13, zorder=0)
+    axes.use_sticky_edges = False
+    _reference(axes, fold)
+    caption = (
+        f"Each group's offset from the prediction{of_endpoint(first.endpoint)}, "
+        "with its 95% interval, not adjusted for the number of tests. The margin is shaded."
+    )
+    return picture(name, caption, figure, table)
+
+
+def estimates_forest(estimates: Sequence[Estimate], summary: Summary, name: str) -> Picture:
+    meta = summary.meta
+    pooled = np.array([[meta.mean, *meta.interval], [meta.mean, *meta.prediction_interval]])
+    pooled = np.exp(np.clip(pooled, -300, 300)) if summary.on_logs else pooled
+    rows: list[tuple[object, ...]] = [
+        (one.group, one.estimate, *one.interval, one.partly_pooled) for one in estimates
+    ]
+    rows += [("pooled", *pooled[0], np.nan), ("a new one", *pooled[1], np.nan)]
+    table = pd.DataFrame(rows, columns=["label", "size", "low", "high", "partly_pooled"])
+    shades = [*colours([one.group for one in estimates]).values(), INK, GREY]
+    figure, axes = _forest(table, shades, short(summary.parameter or "estimate"), summary.on_logs)
+    axes.scatter(table["partly_pooled"], range(len(table)), marker="|", color=INK, s=110, zorder=4)
+    if summary.on_logs:
+        log_ticks(axes.xaxis, axes.get_xlim(), 8)
+    caption = (
+        "Estimates with 95% intervals; ticks mark them partly pooled. Below them are the pooled "
+        "mean and the prediction interval."
+    )
+    return picture(name, caption, figure, table)
+
+
+def rows_forest(interface: InterfaceResult, name: str) -> Picture:
+    rows, fold = interface.rows.dropna(subset="residual"), interface.compare == "ratio"
+    keys = rows.columns[: rows.columns.get_loc("observed")][1:3]
+    labels = [
+        ", ".join(
+            f"{key} {f'{row[key]:g}' if isinstance(row[key], float) else row[key]}" for key in keys
+        )
+        or f"row {row['row']}"
+        for _, row in rows.iterrows()
+    ]
+    half = 1.96 * rows["se"]
+    values = pd.DataFrame(
+        {"size": rows["residual"], "low": rows["residual"] - half, "high": rows["residual"] + half}
+    )
+    table = (np.exp(values.clip(-300, 300)) if fold else values).assign(label=labels)
+    unit = f" ({short(interface.unit)})" if interface.unit else ""
+    label = "observed / predicted" if fold else f"observed - predicted{unit}"
+    figure, axes = _forest(table, [colours(["one"])["one"]] * len(table), label, fold)
+    _reference(axes, fold)
+    return picture(
+        name, "Each row's residual, with 1.96 stated standard errors on either side.", figure, table
+    )

@@ -1,0 +1,48 @@
+"""Results as plain data: JSON that any parser takes, and CSV whose text stays text."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def plain(value: Any, without: tuple[str, ...] = ()) -> Any:
+    """Dicts, lists, text and numbers. A number that does not exist becomes None."""
+    if is_dataclass(value):
+        kept = (field.name for field in fields(value) if field.name not in without)
+        return {name: plain(getattr(value, name), without) for name in kept}
+    if isinstance(value, pd.DataFrame):
+        return plain(value.to_dict("records"))
+    if isinstance(value, Mapping):
+        return {str(key): plain(item, without) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item, without) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(content, indent=1, allow_nan=False) + "\n").encode()
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    safe = table.rename(columns=_as_text)
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].map(_as_text)
+    text: str = safe.to_csv(index=False, lineterminator="\n")
+    # Without the mark, Excel reads anything but ASCII in the system's own encoding.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky and not _NUMBER.fullmatch(str(cell)) else cell

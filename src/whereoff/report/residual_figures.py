@@ -1,0 +1,124 @@
+"""Residuals against the design: by group for species, by condition for an interface."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from whereoff.patterns.sample import FOLD
+from whereoff.patterns.views import Scatter
+from whereoff.report.drawing import (
+    GREY,
+    INK,
+    MOST_PANELS,
+    Picture,
+    colours,
+    cut_note,
+    log_ticks,
+    of_endpoint,
+    panels,
+    picture,
+    short,
+    x_scale,
+)
+
+_NAMES = {"PRED": "the fitted value", "TIME": "time", "EXPOSURE": "exposure", "DOSE": "dose"}
+_MOST_LEVELS = 20
+
+
+def by_group(view: Scatter, palette: Mapping[str, str], prefix: str) -> Iterator[Picture]:
+    """One figure for each axis, with a panel for each group."""
+    for i, (axis, points) in enumerate(view.points.groupby("axis", sort=False), 1):
+        groups = [group for group in palette if (points["group"] == group).any()]
+        figure, grid = panels(min(len(groups), MOST_PANELS), share_y=True)
+        for axes, group in zip(grid, groups, strict=False):
+            means = view.means[(view.means["group"] == group) & (view.means["axis"] == axis)]
+            _draw(axes, points[points["group"] == group], means, palette[group])
+            axes.set_title(short(group))
+        _finish(grid, view, points)
+        figure.supxlabel(short(axis), fontsize=9)
+        caption = f"Residuals against {_NAMES.get(axis, axis)}{of_endpoint(view.endpoint)}. Lines join the means of bins."
+        yield picture(
+            f"{prefix}residuals-{i}",
+            caption + cut_note(len(groups)),
+            figure,
+            points.drop(columns="level"),
+        )
+
+
+def by_condition(view: Scatter, name: str) -> Picture:
+    """One figure, with a panel for each condition."""
+    conditions = list(view.points.groupby("axis", sort=False))[:MOST_PANELS]
+    figure, grid = panels(len(conditions), across=3, height=2.9, share_y=True)
+    for axes, (axis, points) in zip(grid, conditions, strict=True):
+        _draw(
+            axes,
+            points,
+            view.means[view.means["axis"] == axis],
+            colours(["one"])["one"],
+            axes is grid[0],
+        )
+        axes.set_xlabel(short(axis))
+    _finish(grid, view, view.points)
+    return picture(
+        name, f"Residuals by condition{_of(view)}. Dark marks are means.", figure, view.points
+    )
+
+
+def _draw(
+    axes: Axes, points: pd.DataFrame, means: pd.DataFrame, colour: str, legend: bool = True
+) -> None:
+    levels = sorted(set(points["level"]) - {""})
+    x = points["x"]
+    if levels:
+        jitter = (np.arange(len(points)) * 0.618) % 1 * 0.5 - 0.25
+        x = points["level"].map(levels.index) + jitter
+        axes.plot(
+            means["level"].map(levels.index),
+            means["residual"],
+            "_",
+            color=INK,
+            ms=12,
+            mew=2,
+            zorder=3,
+        )
+        shown = levels if len(levels) <= _MOST_LEVELS else []
+        turned: dict[str, Any] = (
+            {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if len(levels) > 3 else {}
+        )
+        axes.set_xticks(
+            range(len(shown)), [short(level, 14) for level in shown], fontsize=8, **turned
+        )
+    else:
+        axes.plot(means["x"], means["residual"], color=INK, lw=1.4, marker=".", zorder=3)
+        x_scale(axes, x)
+    look: dict[str, Any] = {
+        "s": float(np.clip(3000 / len(points), 2, 20)),
+        "alpha": 0.6 if len(points) < 2000 else 0.2,
+    }
+    marked = points["subgroup"] != ""
+    axes.scatter(x[~marked], points["residual"][~marked], color=colour, lw=0, **look)
+    if marked.any():
+        drawn = axes.scatter(
+            x[marked], points["residual"][marked], color=INK, marker="x", lw=0.8, **look
+        )
+        if legend:
+            axes.legend(
+                [drawn],
+                [short(points["subgroup"][marked].iloc[0])],
+                loc="lower left",
+                handletextpad=0,
+            )
+
+
+def _finish(grid: list[Axes], view: Scatter, points: pd.DataFrame) -> None:
+    fold = view.unit == FOLD
+    if fold:
+        grid[0].set_yscale("log")
+        log_ticks(grid[0].yaxis, [*points["residual"].agg(["min", "max"]), 1], 7)
+    for axes in grid:
+        axes.axhline(float(fold), color=GREY, lw=0.8, zorder=0)
+    label = "observed / predicted" if fold else f"observed - predicted ({short(view.unit, 16)})"
+    grid[0].figure.supylabel(label, fontsize=9)

@@ -116,7 +116,7 @@ class Interface(Schema):
             and not counted,
             "events belong on the observed side.": predicted.events is not None,
             "given belongs on the predicted side.": observed.given is not None,
-            "the observed side needs n, the number of subjects.": observed.n is None
+            "the observed side needs n, the number of subjects behind each row.": observed.n is None
             and (self.family == "binomial" or summary),
             f"a {self.family} count brings its own error. Give the observed events or value, "
             "with no se, sd, cv, draws, profile or covariance.": counted

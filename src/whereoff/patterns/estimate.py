@@ -132,10 +132,15 @@ def moderate(fits: Sequence[Fit], yardstick: Yardstick, trust: bool) -> list[Est
 
 
 def _pool(scatters: Sequence[Scatter]) -> Scatter:
-    df = sum(scatter.df for scatter in scatters)
-    if df == 0:
-        return scatters[0]
-    return Scatter(np.sum([scatter.df * scatter.ratio for scatter in scatters], axis=0) / df, df)
+    """The groups' common scatter, without any group that is plainly noisier than the rest."""
+    informative = [scatter for scatter in scatters if scatter.df > 0]
+    if len(informative) < 2:
+        return (informative or scatters)[0]
+    df = np.array([[scatter.df] for scatter in informative])
+    ratio = np.array([scatter.ratio for scatter in informative])
+    rest = ((df * ratio).sum(axis=0) - df * ratio) / (df.sum() - df)
+    weight = df * (ratio <= rest * special.fdtri(df, df.sum() - df, 0.999) + 1e-12)
+    return Scatter((weight * ratio).sum(axis=0) / weight.sum(axis=0), float(df.sum()))
 
 
 def _scatter_ratio(own: Scatter, pool: Scatter, yardstick: Yardstick, trust: bool) -> Floats:

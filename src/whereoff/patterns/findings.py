@@ -45,7 +45,9 @@ class Finding:
         if self.pattern == "subgroup":
             return f"{self.against} {self.part}"
         if self.pattern == "offset" and self.against:
-            return f"offset at {self.part} {self.against}"
+            numeric = str(self.part)[0].isdigit()
+            words = (self.against, self.part) if numeric else (self.part, self.against)
+            return "offset at {} {}".format(*words)
         return " ".join(
             filter(None, [self.pattern, self.against and f"with {self.against}", self.part])
         )

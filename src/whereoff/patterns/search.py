@@ -150,7 +150,8 @@ class _Survey:
             sign = test.score.observed
             if clean and len(clean) < len(by_group):
                 rest = self._tuned(in_common(clean))
-                test = rest.provided(test.p if rest.score.observed * sign > 0 else 1.0)
+                shown = rest if len(clean) > 1 else test
+                test = shown.provided(max(test.p, rest.p) if rest.score.observed * sign > 0 else 1)
             # Otherwise the fit's push from one group would pass for a fault in all the others.
             against = [contrasts.p_in_direction(by_group[g], sign) for g in by_group.keys() & aside]
             weakest = max(against, default=0)

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from whereoff.patterns.estimate import Estimate
+from whereoff.patterns.estimate import MAX_DF, Estimate
+from whereoff.patterns.probes import Probe
 from whereoff.patterns.readings import Readings
 from whereoff.patterns.sample import Sample
 
@@ -62,14 +63,17 @@ def allow_for_studies(readings: Readings, variation: StudyVariation | None) -> R
     own_part = (variation.tau2 * own * share**2).groupby(cells["group"]).sum()
     excess = own_part / (cells["variance"] * share**2).groupby(cells["group"]).sum()
 
-    def widened(estimate: Estimate, group: str) -> Estimate:
-        # What shifts a study's level also tilts its curve, so every pattern widens alike.
-        variance = float(excess.get(group, 0) * estimate.variance[0])
-        return replace(estimate, study_variance=variance, study_df=variation.df)
+    def widened(estimate: Estimate, group: str, probe: Probe) -> Estimate:
+        times, df = float(excess.get(group, 0)), float(variation.df)
+        if probe.pattern != "offset":
+            # What shifts a study also tilts its curve. But a shape is seen within the study, so
+            # the studies may not veto it: they at most double its variance.
+            times, df = min(times, 1), MAX_DF
+        return replace(estimate, study_variance=times * estimate.variance[0], study_df=df)
 
     return {
         probe: {
-            g: replace(r, score=widened(r.score, g), size=widened(r.size, g))
+            g: replace(r, score=widened(r.score, g, probe), size=widened(r.size, g, probe))
             for g, r in by_group.items()
         }
         if probe.is_location and probe.pattern != "subgroup"

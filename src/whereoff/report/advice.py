@@ -15,7 +15,7 @@ _RECORDS = (
 )
 
 
-def _for_pattern(finding: Finding) -> str:
+def _for_pattern(finding: Finding, in_chain: bool) -> str:
     against = (finding.against or "").upper()
     if finding.pattern == "subgroup":
         return "see whether the model represents this condition, and how those arms were run"
@@ -29,12 +29,14 @@ def _for_pattern(finding: Finding) -> str:
         return "try another functional form"
     if against:
         return "check the slope or potency, the scaling, and the exposure metric"
-    if finding.where == ALL:
+    if finding.baseline == "prediction" and (finding.where == ALL or in_chain):
         return "check the unit, the scale and the metric's definition before any mechanism"
     return "look for a parameter that does not carry over, or an effect that the model lacks"
 
 
-def _for_findings(findings: list[Finding], cautions: Iterable[Caution]) -> Iterator[str]:
+def _for_findings(
+    findings: list[Finding], cautions: Iterable[Caution], in_chain: bool = False
+) -> Iterator[str]:
     if slips := [caution.where for caution in cautions if caution.code == "unit_error"]:
         yield f"Settle the likely unit error in {listing(slips)} against the source records."
     places = list(dict.fromkeys(finding.where for finding in findings if finding.flagged))
@@ -43,7 +45,7 @@ def _for_findings(findings: list[Finding], cautions: Iterable[Caution]) -> Itera
     for where in places:
         for finding in most_telling((f for f in findings if f.where == where), 2):
             place = "Everywhere" if where == ALL else where
-            yield f"{place}, {finding.name}: {_for_pattern(finding)}."
+            yield f"{place}, {finding.name}: {_for_pattern(finding, in_chain)}."
 
 
 def species_advice(result: SpeciesDiagnosis) -> list[str]:
@@ -75,7 +77,7 @@ def chain_advice(result: ChainDiagnosis) -> list[str]:
     ]
     order = [one.name for one in result.interfaces]
     steps += _for_findings(
-        sorted(result.findings, key=lambda f: order.index(f.where)), result.cautions
+        sorted(result.findings, key=lambda f: order.index(f.where)), result.cautions, in_chain=True
     )
     if result.first_interface not in (None, order[-1]):
         steps.append(

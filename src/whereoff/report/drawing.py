@@ -24,6 +24,7 @@ _PALETTE = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"),
     *("#332288", "#882255", "#999933"),
 )
+BLUE = _PALETTE[0]
 WIDTH = 9.6
 MOST_PANELS = 20
 
@@ -92,8 +93,8 @@ def picture(name: str, caption: str, figure: Figure, table: pd.DataFrame) -> Pic
 def log_ticks(axis: Axis, values: Sequence[float], most: int = 6) -> None:
     """Plain numbers on a log axis, spaced to suit its range."""
     decades = math.log10(max(values)) - math.log10(min(values))
-    if decades < 0.5:
-        axis.set_major_locator(ticker.MaxNLocator(most - 1))
+    if decades < 0.9:
+        axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 5, 10]))
     else:
         steps = (1, 2, 5) if 3 * decades <= most else (1, 3) if 2 * decades <= most else (1,)
         axis.set_major_locator(

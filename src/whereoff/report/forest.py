@@ -11,6 +11,7 @@ from whereoff.chain.diagnosis import InterfaceResult
 from whereoff.patterns.findings import Finding
 from whereoff.patterns.sample import FOLD
 from whereoff.report.drawing import (
+    BLUE,
     GREY,
     INK,
     Picture,
@@ -103,7 +104,7 @@ def rows_forest(interface: InterfaceResult, name: str) -> Picture:
     table = (np.exp(values.clip(-300, 300)) if fold else values).assign(label=labels)
     unit = f" ({short(interface.unit)})" if interface.unit else ""
     label = "observed / predicted" if fold else f"observed - predicted{unit}"
-    figure, axes = _forest(table, [colours(["one"])["one"]] * len(table), label, fold)
+    figure, axes = _forest(table, [BLUE] * len(table), label, fold)
     _reference(axes, fold)
     return picture(
         name, "Each row's residual, with 1.96 stated standard errors on either side.", figure, table

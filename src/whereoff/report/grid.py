@@ -46,6 +46,9 @@ def _grid(result: SpeciesDiagnosis, endpoint: str | None) -> Grid:
     for finding in result.findings:
         if finding.endpoint == endpoint:
             strongest.setdefault((finding.where, _column(finding)), finding)
+    for offset in result.offsets:
+        if offset.endpoint == endpoint:
+            strongest.setdefault((offset.where, "offset"), offset)
     present = {column for _, column in strongest}
     order = [*_ORDER, *sorted(present - {*_ORDER, *_LAST}), *_LAST]
     columns = [column for column in order if column in present]

@@ -123,8 +123,6 @@ def _templates() -> Environment:
         loader=PackageLoader("whereoff.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.globals.update(say=sentences, share=answers.share, sign=contents.SIGN)
     environment.filters.update(

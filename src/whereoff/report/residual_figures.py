@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from whereoff.patterns.sample import FOLD
 from whereoff.patterns.views import Scatter
 from whereoff.report.drawing import (
+    BLUE,
     GREY,
     INK,
     MOST_PANELS,
     Picture,
-    colours,
     cut_note,
     log_ticks,
     of_endpoint,
@@ -36,10 +36,12 @@ def by_group(view: Scatter, palette: Mapping[str, str], prefix: str) -> Iterator
         for axes, group in zip(grid, groups, strict=False):
             means = view.means[(view.means["group"] == group) & (view.means["axis"] == axis)]
             _draw(axes, points[points["group"] == group], means, palette[group])
-            axes.set_title(short(group))
+            marked = points["subgroup"][points["group"] == group].max()
+            axes.set_title(short(group) + f" (\u00d7 {short(marked, 16)})" * bool(marked))
         _finish(grid, view, points)
         figure.supxlabel(short(axis), fontsize=9)
-        caption = f"Residuals against {_NAMES.get(axis, axis)}{of_endpoint(view.endpoint)}. Lines join the means of bins."
+        caption = f"Residuals against {_NAMES.get(axis, axis)}{of_endpoint(view.endpoint)}."
+        caption += " Lines join the means of bins."
         yield picture(
             f"{prefix}residuals-{i}",
             caption + cut_note(len(groups)),
@@ -57,19 +59,17 @@ def by_condition(view: Scatter, name: str) -> Picture:
             axes,
             points,
             view.means[view.means["axis"] == axis],
-            colours(["one"])["one"],
-            axes is grid[0],
+            BLUE,
         )
         axes.set_xlabel(short(axis))
     _finish(grid, view, view.points)
-    return picture(
-        name, f"Residuals by condition{_of(view)}. Dark marks are means.", figure, view.points
-    )
+    caption = f"Residuals by condition{of_endpoint(view.endpoint)}. Dark marks are means."
+    if marked := view.points["subgroup"].max():
+        caption += f" Crosses are {marked}."
+    return picture(name, caption, figure, view.points)
 
 
-def _draw(
-    axes: Axes, points: pd.DataFrame, means: pd.DataFrame, colour: str, legend: bool = True
-) -> None:
+def _draw(axes: Axes, points: pd.DataFrame, means: pd.DataFrame, colour: str) -> None:
     levels = sorted(set(points["level"]) - {""})
     x = points["x"]
     if levels:
@@ -100,17 +100,7 @@ def _draw(
     }
     marked = points["subgroup"] != ""
     axes.scatter(x[~marked], points["residual"][~marked], color=colour, lw=0, **look)
-    if marked.any():
-        drawn = axes.scatter(
-            x[marked], points["residual"][marked], color=INK, marker="x", lw=0.8, **look
-        )
-        if legend:
-            axes.legend(
-                [drawn],
-                [short(points["subgroup"][marked].iloc[0])],
-                loc="lower left",
-                handletextpad=0,
-            )
+    axes.scatter(x[marked], points["residual"][marked], color=INK, marker="x", lw=0.8, **look)
 
 
 def _finish(grid: list[Axes], view: Scatter, points: pd.DataFrame) -> None:

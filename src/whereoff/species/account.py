@@ -79,6 +79,12 @@ def _gaps(evidence: Evidence, sample: Sample, searched: Searched) -> list[str]:
     notes = []
     if len(sample.groups) == 1:
         notes.append("Differences between groups: there is only one.")
+    elif alone := set(sample.groups) - {
+        f.where for f in searched.findings if f.pattern == "offset"
+    }:
+        notes.append(
+            f"The offset of {listing(sorted(alone))}: no sound group is left to compare with."
+        )
     for name, what in (("TIME", "time"), ("EXPOSURE", "exposure")):
         tested = {f.where for own in searched.own.values() for f in own if f.against == name}
         if name not in evidence.endpoint.design:

@@ -24,7 +24,7 @@ def scatter_sd(evidence: Evidence) -> Floats:
     groups = rows_of(dense_codes(evidence.endpoint.group.astype(str)))
     if len(x) < _LEAST_ROWS or not np.ptp(x):
         x = 0 * x
-    terms = np.column_stack([np.ones(len(x)), x**2 / max(np.mean(x**2), 1e-300)])
+    terms = np.column_stack([np.ones(len(x)), x**2 / max(float(np.mean(x**2)), 1e-300)])
     least = 1e-20 * max(float(np.mean(residual**2)), 1e-200)
     variance = terms.sum(axis=1) * max(residual.var(), least)
     for _ in range(_ROUNDS):

@@ -1,0 +1,136 @@
+"""False alarms and power, from running the public API on simulated studies.
+
+python -m benchmarks.error_rates [--runs 1000] [--only TEXT] [--jobs 2]
+"""
+
+import argparse
+import os
+import tempfile
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import whereoff
+from benchmarks.chain_cases import Chain, chain
+from benchmarks.pk import one_sample, serial
+from benchmarks.species_cases import concentrations, events, responses
+
+SEED = 20
+_pk = partial(partial, concentrations)
+_CL = ("CL", 2)
+
+TRUE_MODELS = {
+    **{
+        f"species, {name}, {n} subjects{suffix}": _pk(design=design(n), **more)
+        for suffix, more in {
+            "": {},
+            ", refitted": {"refit": True},
+            ", residual column": {"evidence": "residuals"},
+            ", PRED alone": {"evidence": "prediction"},
+        }.items()
+        for name, design in (("serial", serial), ("one sample", one_sample))
+        for n in (3, 8)
+    },
+    "species, held out": _pk(design=serial(8), held_out=True),
+    "species, 20, 12, 3, 4 and 2 subjects": _pk(design=serial([20, 12, 3, 4, 2]), refit=True),
+    **{
+        f"species, {unkind}": _pk(design=serial(8), unkind=unkind, refit=True)
+        for unkind in ("design columns", "censoring", "heavy tails", "study effects")
+    },
+    "species, Emax response": partial(responses, design=serial(8)),
+    "species, binary": partial(events, design=serial(8), outcome="binary"),
+    "species, count": partial(events, design=serial(8), outcome="count"),
+    **{
+        f"chain, {design}, {n} per dose": partial(chain, subjects=n, design=design)
+        for design in ("one sample", "serial", "studies", "draws")
+        for n in (3, 8)
+    },
+}
+FAULTS = {
+    "CL 2-fold, true-model replicates": _pk(design=serial(8), fault=_CL),
+    "CL 2-fold, refitted": _pk(design=serial(8), fault=_CL, refit=True),
+    "CL 2-fold, refitted, residual column": _pk(
+        design=serial(8), fault=_CL, refit=True, evidence="residuals"
+    ),
+    "CL 2-fold, refitted, PRED alone": _pk(
+        design=serial(8), fault=_CL, refit=True, evidence="prediction"
+    ),
+    "CL 2-fold, refitted, 3 subjects": _pk(design=serial(3), fault=_CL, refit=True),
+    "V 2-fold, refitted": _pk(design=serial(8), fault=("V", 2), refit=True),
+    "KA 3-fold, refitted": _pk(design=serial(8), fault=("KA", 3), refit=True),
+    "potency 3-fold": partial(responses, design=serial(8), fault="potency"),
+    "delayed response": partial(responses, design=serial(8), fault="delay"),
+    **{
+        f"chain, tablet 2-fold, {design}": partial(chain, subjects=8, design=design, fault=True)
+        for design in ("one sample", "serial", "studies", "draws")
+    },
+}
+
+
+def run(name, index):
+    """What one simulated study's diagnosis got right and wrong."""
+    case = (TRUE_MODELS | FAULTS)[name](
+        np.random.default_rng([SEED, zlib.crc32(name.encode()), index])
+    )
+    if isinstance(case, Chain):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "chain.toml")
+            path.write_text(case.text, encoding="utf-8")
+            result = whereoff.diagnose_chain(path, tables=case.tables, seed=index).diagnosis
+        verdicts, against = {one.name: one.verdict for one in result.interfaces}, "FORM"
+    else:
+        result = whereoff.diagnose_species(
+            case.data, case.simulations, seed=index, **case.options
+        ).diagnosis
+        verdicts, against = (
+            {name: group.verdict for name, group in result.groups.items()},
+            case.against,
+        )
+    flagged = [finding for finding in result.findings if finding.flagged]
+    return {
+        "alarm": bool(flagged),
+        "found": verdicts.get(case.culprit) == "misfit",
+        "innocent flagged": any(v == "misfit" for g, v in verdicts.items() if g != case.culprit),
+        "cleared": verdicts.get(case.culprit) == "consistent",
+        "right column": any(f.where == case.culprit and f.against == against for f in flagged)
+        if against
+        else np.nan,
+    }
+
+
+def rates(name, runs, mapper=map):
+    return pd.DataFrame(mapper(partial(run, name), range(runs))).astype(float).mean()
+
+
+def _cell(rate, runs):
+    error = np.sqrt(rate * (1 - rate) / runs)
+    return "" if np.isnan(rate) else f"{100 * rate:.1f} ({100 * error:.1f})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--only", default="", help="run the cases whose name has this text")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    tables = [
+        (TRUE_MODELS, "True model", ["alarm"]),
+        (FAULTS, "Planted fault", ["found", "right column", "innocent flagged", "cleared"]),
+    ]
+    with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
+        for cases, title, columns in tables:
+            print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (1 + len(columns))}")
+            for name in (name for name in cases if arguments.only in name):
+                found = rates(name, arguments.runs, partial(pool.map, chunksize=10))
+                cells = (_cell(found[column], arguments.runs) for column in columns)
+                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -54,6 +54,7 @@ class Chain:
     text: str
     tables: dict
     culprit: str | None
+    against: str = "FORM"
 
 
 def chain(rng, subjects, design, *, fault=False):

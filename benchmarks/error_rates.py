@@ -1,4 +1,4 @@
-"""False alarms and power, from running the public API on simulated studies.
+"""False alarms and power, from diagnosing simulated studies.
 
 python -m benchmarks.error_rates [--runs 1000] [--only TEXT] [--jobs 2]
 """
@@ -15,10 +15,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import whereoff
 from benchmarks.chain_cases import Chain, chain
 from benchmarks.pk import one_sample, serial
 from benchmarks.species_cases import concentrations, events, responses
+from whereoff.chain import examination as chains
+from whereoff.patterns.verdict import worst
+from whereoff.readers.replicates import open_long
+from whereoff.readers.table import read_table
+from whereoff.species import examination as species
+from whereoff.species.options import Options
 
 SEED = 20
 _pk = partial(partial, concentrations)
@@ -72,26 +77,27 @@ FAULTS = {
 }
 
 
+def examine(case, seed):
+    """The verdicts and findings of a diagnosis, without the work for its report."""
+    if isinstance(case, Chain):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "chain.toml")
+            path.write_text(case.text, encoding="utf-8")
+            interfaces, _ = chains.examine(path, case.tables, seed)
+        verdicts = {one.pairs.spec.name: one.judgement.verdict for one in interfaces}
+        return verdicts, [finding for one in interfaces for finding in one.findings]
+    replicates = None if case.simulations is None else open_long(case.simulations, "replicates")
+    found = species.examine(read_table(case.data), replicates, Options(seed=seed, **case.options))
+    return {g: worst(own.values()).verdict for g, own in found.judgements.items()}, found.findings
+
+
 def run(name, index):
     """What one simulated study's diagnosis got right and wrong."""
     case = (TRUE_MODELS | FAULTS)[name](
         np.random.default_rng([SEED, zlib.crc32(name.encode()), index])
     )
-    if isinstance(case, Chain):
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "chain.toml")
-            path.write_text(case.text, encoding="utf-8")
-            result = whereoff.diagnose_chain(path, tables=case.tables, seed=index).diagnosis
-        verdicts, against = {one.name: one.verdict for one in result.interfaces}, "FORM"
-    else:
-        result = whereoff.diagnose_species(
-            case.data, case.simulations, seed=index, **case.options
-        ).diagnosis
-        verdicts, against = (
-            {name: group.verdict for name, group in result.groups.items()},
-            case.against,
-        )
-    flagged = [finding for finding in result.findings if finding.flagged]
+    verdicts, findings = examine(case, index)
+    flagged, against = [finding for finding in findings if finding.flagged], case.against
     return {
         "alarm": bool(flagged),
         "found": verdicts.get(case.culprit) == "misfit",

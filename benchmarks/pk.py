@@ -3,10 +3,11 @@
 Nothing here uses whereoff, so the planted truth is independent of what is being measured.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 WEIGHTS = {"mouse": 0.025, "rat": 0.25, "monkey": 5.0, "dog": 10.0, "human": 70.0}
 EXPONENTS = np.array([0.75, 1.0, -0.25])
@@ -85,8 +86,8 @@ def _linearised(design, phi):
     return f, np.moveaxis((log_concentration(design, phi + steps) - f) / 1e-5, 0, -1)
 
 
-def fit(design, logs, start, rounds=80):
-    """Iterated two-stage estimation: EM with the model linearised at each subject's mode."""
+def fit(design, logs, start, rng, rounds=60, sampled=20):
+    """Maximum likelihood by EM: linearised at each subject's mode, then by importance sampling."""
     mean, variance = np.log(start.typical), np.square(start.subject_sd)
     phi, sigma2 = np.tile(mean, (len(logs), 1)), start.sigma**2
     for step in range(rounds):
@@ -95,12 +96,22 @@ def fit(design, logs, start, rounds=80):
         covariance = np.linalg.inv(information + np.diag(1 / variance))
         pull = np.einsum("smp,sm->sp", g, logs - f) / sigma2 - (phi - mean) / variance
         phi = phi + np.clip(np.einsum("spq,sq->sp", covariance, pull), -0.3, 0.3)
-        if step >= 8:
+        if step >= rounds - sampled:
+            z = rng.standard_normal((30, *phi.shape))
+            z = np.concatenate([z, -z])
+            draws = phi + 1.2 * np.einsum("spq,ksq->ksp", np.linalg.cholesky(covariance), z)
+            squares = ((logs - log_concentration(design, draws)) ** 2).sum(axis=-1)
+            misfit = squares / sigma2 + ((draws - mean) ** 2 / variance - z**2).sum(axis=-1)
+            weight = special.softmax(-misfit / 2, axis=0)
+            mean = np.einsum("ks,ksp->p", weight, draws) / len(phi)
+            variance = np.einsum("ks,ksp->p", weight, (draws - mean) ** 2) / len(phi)
+            sigma2 = (weight * squares).sum() / logs.size
+        elif step >= 8:
             mean = phi.mean(axis=0)
             variance = ((phi - mean) ** 2 + np.einsum("spp->sp", covariance)).mean(axis=0)
             left = np.einsum("spq,sqp->", covariance, information) * sigma2
             sigma2 = (((logs - log_concentration(design, phi)) ** 2).sum() + left) / logs.size
-    return replace(start, typical=np.exp(mean), subject_sd=np.sqrt(variance), sigma=np.sqrt(sigma2))
+    return Model(np.exp(mean), np.sqrt(variance), np.sqrt(sigma2))
 
 
 def prediction(design, model):

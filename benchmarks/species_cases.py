@@ -37,7 +37,7 @@ def concentrations(
     logs = pk.simulate(design, TRUE, rng, 1, shift)[0]
     if unkind == "heavy tails":
         logs += 0.1 * rng.standard_t(3, logs.shape)
-    model = pk.fit(design, logs, TRUE) if refit else TRUE
+    model = pk.fit(design, logs, TRUE, rng) if refit else TRUE
     draws = pk.simulate(design, model, rng, REPLICATES).reshape(REPLICATES, -1)
     data["DV"], data["PRED"] = np.exp(logs).ravel(), pk.prediction(design, model)
     options = {"held_out": held_out}

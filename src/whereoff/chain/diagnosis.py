@@ -1,36 +1,24 @@
-"""A chain diagnosis from tables: every interface in order, as one family of tests."""
+"""A chain diagnosis from tables: what each interface shows, and what follows along the chain."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from whereoff.chain import notes, summaries
 from whereoff.chain.carry import Carry, carry
-from whereoff.chain.conduct import ITEMS, Audited, audit
-from whereoff.chain.inputs import Files
-from whereoff.chain.pairs import NOT_COMPARABLE, Pairs, pair_up
+from whereoff.chain.conduct import ITEMS, Audited
+from whereoff.chain.examination import Examined, examine, in_interface
+from whereoff.chain.pairs import Pairs
 from whereoff.chain.rows import row_table
-from whereoff.chain.sampling import Part, parts
-from whereoff.chain.spec import Chain
-from whereoff.comparison.predictive import Draws
 from whereoff.patterns.findings import Caution, Finding, ranked
-from whereoff.patterns.search import Searched, search
-from whereoff.patterns.verdict import Judgement, Verdict, judge_unflagged, worst
+from whereoff.patterns.verdict import Verdict
 from whereoff.patterns.views import Scatter, scatter
-from whereoff.readers.toml import read_toml
-from whereoff.runtime.arrays import Bools
-from whereoff.runtime.errors import InputError
-from whereoff.runtime.provenance import Source, file_hash, provenance
-from whereoff.runtime.words import count, listing
-
-_REFERENCE_REPLICATES = 4000
-_REFERENCE_CELLS = 20_000_000
+from whereoff.runtime.provenance import provenance
+from whereoff.runtime.words import listing
 
 
 @dataclass(frozen=True)
@@ -75,112 +63,43 @@ class ChainDiagnosis:
     provenance: dict[str, Any]
 
 
-@contextmanager
-def _at(path: Path, name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path.name}, interface {name!r}: {error}") from error
-
-
 def diagnose(path: Path, frames: Mapping[str, pd.DataFrame], seed: int) -> ChainDiagnosis:
-    chain = read_toml(path, Chain)
-    files = Files(path.parent, frames, [Source(path.name, file_hash(path))])
-    paired: list[Pairs] = []
-    for spec in chain.interface:
-        with _at(path, spec.name):
-            paired.append(pair_up(spec, files, seed))
-    k = _replicates(paired)
-    slips = [summaries.unit_errors(pairs) for pairs in paired]
-    split = [parts(pairs, aside, k, seed) for pairs, (_, aside) in zip(paired, slips, strict=True)]
-    samples = [part.sample for own in split for part in own if part.sample]
-    # An interface's claim is that its residuals are zero, so it is tested against zero.
-    searched = iter(search(samples, True, [sample.groups[0] for sample in samples]))
-    results, findings = [], []
+    examined, sources = examine(path, frames, seed)
+    results = []
     cautions: list[Caution] = []
-    for i, (pairs, own, (factor, aside)) in enumerate(zip(paired, split, slips, strict=True)):
-        found = [next(searched) if part.sample else None for part in own]
-        with _at(path, pairs.spec.name):
-            results.append(_interface(pairs, paired[:i], own, found, aside))
-        findings += [finding for one in found if one for finding in one.findings]
-        cautions += notes.interface_cautions(pairs, own, factor, aside)
-        if pairs.spec.table:
-            dropped = pairs.fields.dropped | results[-1].excluded
-            files.sources.append(pairs.fields.whole.source(dropped))
-    return _conclude(results, ranked(findings), cautions, provenance(files.sources, seed, {}))
+    for i, one in enumerate(examined):
+        with in_interface(path, one.pairs.spec.name):
+            results.append(_interface(one, [earlier.pairs for earlier in examined[:i]]))
+        cautions += notes.interface_cautions(one.pairs, one.parts, one.unit_factor, one.set_aside)
+    findings = ranked(finding for one in examined for finding in one.findings)
+    return _conclude(results, findings, cautions, provenance(sources, seed, {}))
 
 
-def _replicates(paired: Sequence[Pairs]) -> int:
-    """One family needs the same number of reference replicates at every interface."""
-    rows = sum(len(pairs.comparison) for pairs in paired)
-    predictives = (pairs.comparison.predictive for pairs in paired)
-    drawn = [one.values.shape[1] for one in predictives if isinstance(one, Draws)]
-    return min(_REFERENCE_REPLICATES, max(_REFERENCE_CELLS // max(rows, 1), 200), *drawn)
-
-
-def _interface(
-    pairs: Pairs,
-    earlier: list[Pairs],
-    own: list[Part],
-    found: Sequence[Searched | None],
-    aside: Bools,
-) -> InterfaceResult:
-    spec, judgement = pairs.spec, _judge(pairs, own, found, aside)
+def _interface(one: Examined, earlier: list[Pairs]) -> InterfaceResult:
+    pairs, spec = one.pairs, one.pairs.spec
     carried, inherited = carry(pairs, earlier)
     units = set(pairs.unit[pairs.used])
     return InterfaceResult(
         name=spec.name,
-        verdict=judgement.verdict,
-        reason=judgement.reason,
+        verdict=one.judgement.verdict,
+        reason=one.judgement.reason,
         compare=spec.compare,
         family=spec.family,
         unit="events" if spec.family != "normal" else units.pop() if len(units) == 1 else None,
         held_out=spec.held_out,
-        assumptions=list(notes.assumptions(pairs, own)) if own else [],
-        rows=row_table(pairs, inherited, aside),
+        assumptions=list(notes.assumptions(pairs, one.parts)) if one.parts else [],
+        rows=row_table(pairs, inherited, one.set_aside),
         excluded=dict(Counter(pairs.reason[~pairs.used])),
-        fold_errors=summaries.fold_errors(pairs, aside),
-        cohort=summaries.cohort(pairs, own),
+        fold_errors=summaries.fold_errors(pairs, one.set_aside),
+        cohort=summaries.cohort(pairs, one.parts),
         carry=carried,
-        conduct=audit(spec.conduct),
+        conduct=one.conduct,
         views=[
-            scatter(part.sample, ranked(one.findings), with_factors=True)
-            for part, one in zip(own, found, strict=True)
-            if part.sample and one
+            scatter(part.sample, [f for f in one.findings if f.endpoint == part.name], True)
+            for part in one.parts
+            if part.sample
         ],
     )
-
-
-def _judge(
-    pairs: Pairs, own: list[Part], found: Sequence[Searched | None], aside: Bools
-) -> Judgement:
-    name, reasons = pairs.spec.name, Counter(pairs.reason[~pairs.used])
-    different = [reason for reason in reasons if reason.startswith(NOT_COMPARABLE)]
-    if not own:
-        if different:
-            return Judgement("not-comparable", different[0].removeprefix(NOT_COMPARABLE))
-        return Judgement("inconclusive", f"no row gives a residual: {listing(reasons)}")
-    judgements = []
-    if aside.any():
-        judgements.append(Judgement("inconclusive", "a likely unit error must be settled first"))
-    if different:
-        judgements.append(Judgement("inconclusive", "some of its rows are not comparable"))
-    for part, one in zip(own, found, strict=True):
-        if part.sample is None or one is None:
-            rows = count(int(part.rows.sum()), "row")
-            judgements.append(Judgement("inconclusive", f"it has {rows} and no stated uncertainty"))
-        elif any(finding.flagged for finding in one.findings):
-            judgements.append(
-                Judgement("misfit", "a pattern survives the adjustment for all tests")
-            )
-        else:
-            judgements.append(judge_unflagged(part.sample, name, one.findings))
-    untested = len(pairs.reason) - int(np.sum([part.rows for part in own]))
-    if untested > 0.2 * len(pairs.reason):
-        judgements.append(
-            Judgement("inconclusive", f"{untested:,} of its rows could not be tested")
-        )
-    return worst(judgements)
 
 
 def _conclude(

@@ -42,6 +42,8 @@ def files() -> dict[str, str]:
     ).set_axis(["ID", "SPECIES", "SEX", "WT", "DOSE", "TIME"], axis=1)
     rng = generator(0, "species demo")
     eta = rng.standard_normal((1 + _REPLICATES, len(species), 3)) * [0.2, 0.15, 0.2]
+    # Centred within each species, so that the planted fault is the only difference between them.
+    eta[0] -= np.repeat(eta[0].reshape(-1, _SUBJECTS, 3).mean(axis=1), _SUBJECTS, axis=0)
     eta[0, species == "dog", 0] += np.log(2.5)
     values = _concentration(rows, eta) * np.exp(0.2 * rng.standard_normal((len(eta), len(rows))))
     data = rows.assign(DV=values[0], PRED=_concentration(rows, 0 * eta[0]))

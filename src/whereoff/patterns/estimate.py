@@ -15,6 +15,7 @@ from whereoff.patterns.sample import Yardstick
 from whereoff.runtime.arrays import Floats, Ints
 
 MAX_DF = 1e6
+_DENSE_CELLS = 20_000
 # Degrees of freedom credited to the other groups' scatter, and to the stated variance.
 _POOL_DF = 12
 _OWN_POOL_DF = 3
@@ -65,7 +66,11 @@ def fit(
     solver = np.linalg.solve(information, weighted)
     pull = solver[-1]
     used = np.flatnonzero(weight)
-    by_subject = sparse.csr_array((pull[used], (subject[used], used)), (subject.max() + 1, len(sd)))
+    shape = (subject.max() + 1, len(sd))
+    if shape[0] * shape[1] > _DENSE_CELLS:
+        by_subject = sparse.csr_array((pull[used], (subject[used], used)), shape)
+    else:
+        by_subject = pull * (subject == np.arange(shape[0])[:, None])
     leverage = by_subject @ terms
 
     beta = solver @ scores.observed

@@ -196,9 +196,15 @@ class _Survey:
         return [
             test
             for test in tests
-            if adjust(test) > ALPHA
-            or not any(f.group in (None, test.group) and f.p < test.p for f in flagged)
+            if adjust(test) > ALPHA or not any(_may_cause(f, test) for f in flagged)
         ]
+
+
+def _may_cause(location: Test, dispersion: Test) -> bool:
+    """Spread is taken about a smooth mean, so a shifted subgroup always adds to it."""
+    if location.probe.pattern == "subgroup":
+        return None in (location.group, dispersion.group) or location.group == dispersion.group
+    return location.group in (None, dispersion.group) and location.p < dispersion.p
 
 
 def _mirror(test: Test, tests: list[Test]) -> tuple[str, ...]:

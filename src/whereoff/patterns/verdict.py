@@ -21,6 +21,9 @@ class Judgement:
     reason: str
 
 
+MISFIT = Judgement("misfit", "a pattern survives the adjustment for all tests")
+
+
 def worst(judgements: Iterable[Judgement]) -> Judgement:
     return min(judgements, key=lambda judgement: _WORST_FIRST.index(judgement.verdict))
 

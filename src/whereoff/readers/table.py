@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,26 +41,30 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return list(self.frame.columns)
 
     def find(self, name: str) -> str | None:
         """The column of this name; `Time (h)` answers to TIME if no other does."""
-        for key in (column_key, lambda column: column_key(_TRAILING_UNIT.sub("", column))):
-            found = [column for column in self.columns if key(column) == column_key(name)]
-            if name in found and found.count(name) == 1 and self.place != "line":
-                return name
-            if any(
-                not self.frame[found].iloc[:, 0].equals(c) for _, c in self.frame[found].items()
-            ):
+        found = self._positions.get(column_key(name), [])
+        if any(not self.frame.iloc[:, found[0]].equals(self.frame.iloc[:, i]) for i in found[1:]):
+            exact = [i for i in found if self.columns[i] == name]
+            if len(exact) != 1:
                 raise InputError(
                     f"{self.name} has {len(found)} different columns named {name}. "
                     "Rename or remove all but one."
                 )
-            if found:
-                return found[0]
-        return None
+            found = exact
+        return self.columns[found[0]] if found else None
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        whole, bare = defaultdict(list), defaultdict(list)
+        for i, column in enumerate(self.columns):
+            whole[column_key(column)].append(i)
+            bare[column_key(_TRAILING_UNIT.sub("", column))].append(i)
+        return {**bare, **whole}
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None

@@ -57,7 +57,7 @@ def _message(error: ErrorDetails, content: Any, schema: type[Schema]) -> str:
 
 def _path(location: tuple[int | str, ...], content: Any) -> Iterator[str]:
     """The keys as the file has them, without the names that pydantic gives to a union's arms."""
-    for step, following in zip(location, [*location[1:], None], strict=True):
+    for step, following in zip(location, [*location[1:], None], strict=False):
         if isinstance(content, dict) and step in content:
             content = content[step]
             if isinstance(following, int) and isinstance(content, list) and content[following:]:

@@ -11,7 +11,7 @@ class InputError(ValueError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists them all."""
     known = {choice.casefold(): choice for choice in choices}
-    close = difflib.get_close_matches(word.casefold(), known, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(word.casefold(), known, n=1, cutoff=0.65)
     if close:
         return f"Did you mean {known[close[0]]}?"
     shown = list(known.values())

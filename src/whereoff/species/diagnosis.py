@@ -1,4 +1,4 @@
-"""A species diagnosis from another tool's predictions, from the table to the verdicts."""
+"""A species diagnosis from another tool's predictions, with all that its report shows."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,35 +10,25 @@ import pandas as pd
 
 from whereoff.comparison import residuals
 from whereoff.patterns.findings import Caution, Finding, ranked
-from whereoff.patterns.sample import ALL, Sample
-from whereoff.patterns.search import Searched, search
+from whereoff.patterns.sample import ALL
 from whereoff.patterns.studies import against_studies
 from whereoff.patterns.verdict import Judgement, Verdict, worst
 from whereoff.patterns.views import Scatter, scatter
 from whereoff.readers.replicates import LongTable
 from whereoff.readers.table import Table
-from whereoff.runtime.arrays import Floats, Labels
+from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import provenance
-from whereoff.runtime.seeds import generator
 from whereoff.species import cautions
 from whereoff.species.account import EndpointAccount, account, not_assessed
-from whereoff.species.basis import Basis, choose_basis
 from whereoff.species.checks import Check, predictive_checks, standard_scores
-from whereoff.species.endpoints import Endpoint, split_endpoints
-from whereoff.species.evidence import CONSTANT, Evidence, unusable, weigh
-from whereoff.species.guards import guard
+from whereoff.species.examination import Part, Prepared, examine
 from whereoff.species.leads import Lead, gather_leads
 from whereoff.species.options import Options
 from whereoff.species.residual_table import residual_table
-from whereoff.species.sampling import to_sample
-from whereoff.species.verdicts import judge
 from whereoff.species.vpc import Vpc, vpc
 
 _Means = dict[str, tuple[float, float]]
-
-_STAND_IN_REPLICATES = 1000
-_STAND_IN_CELLS = 40_000_000
 
 
 @dataclass(frozen=True)
@@ -75,53 +65,14 @@ class SpeciesDiagnosis:
     provenance: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """One endpoint, ready for the search."""
-
-    endpoint: Endpoint
-    basis: Basis
-    reason: Labels
-    evidence: Evidence | None
-    """None if no observation gives a residual."""
-    corrections: list[Caution]
-
-    @property
-    def left_out(self) -> Counter[str]:
-        return Counter(self.endpoint.group[pd.notna(self.reason) & (self.reason != CONSTANT)])
-
-
-@dataclass(frozen=True)
-class _Part:
-    prepared: Prepared
-    evidence: Evidence
-    sample: Sample
-    searched: Searched
-
-
-def prepare(endpoint: Endpoint, options: Options) -> Prepared:
-    endpoint, corrections = guard(endpoint, options)
-    basis = choose_basis(endpoint, options)
-    reason = unusable(endpoint, basis)
-    rng, used = generator(options.seed, "evidence", str(endpoint.name)), pd.isna(reason)
-    evidence = weigh(endpoint.take(used), basis, rng) if used.any() else None
-    return Prepared(endpoint, basis, reason, evidence, corrections)
-
-
 def diagnose(table: Table, replicates: LongTable | None, options: Options) -> SpeciesDiagnosis:
-    study = split_endpoints(table, replicates, options)
-    prepared = [prepare(endpoint, options) for endpoint in study.endpoints]
-    excluded = Counter(reason for one in prepared for reason in one.reason if reason)
-    parts = _search(prepared, options)
-    if not parts:
-        raise InputError(f"No observation in {table.name} gives a residual: {'; '.join(excluded)}.")
     if options.checks and replicates is None:
         raise InputError("A predictive check needs replicates. Give simulations as well.")
-    findings = ranked(finding for part in parts for finding in part.searched.findings)
+    examined = examine(table, replicates, options)
+    prepared, parts, findings = examined.prepared, examined.parts, examined.findings
     checks, means = _checks_and_means(parts, options)
-    groups = {name: _group(name, parts, prepared, means) for name in study.groups}
-    overall = worst(Judgement(group.verdict, "") for group in groups.values()).verdict
-    sources = [table.source(study.dropped | excluded), *filter(None, [study.replicate_source])]
+    groups = {name: _group(name, parts, own, means) for name, own in examined.judgements.items()}
+    overall = worst(one for own in examined.judgements.values() for one in own.values()).verdict
     tables = [residual_table(one.endpoint, one.reason, one.evidence, options) for one in prepared]
     return SpeciesDiagnosis(
         by=options.by,
@@ -146,26 +97,11 @@ def diagnose(table: Table, replicates: LongTable | None, options: Options) -> Sp
         residuals=_tidy(tables),
         views=[scatter(part.sample, ranked(part.searched.findings)) for part in parts],
         vpcs=[one for part in parts if (one := vpc(part.evidence, part.sample))],
-        provenance=provenance(sources, options.seed, options.settings()),
+        provenance=provenance(examined.sources, options.seed, options.settings()),
     )
 
 
-def _search(prepared: Sequence[Prepared], options: Options) -> list[_Part]:
-    usable = [(one, one.evidence) for one in prepared if one.evidence is not None]
-    if not usable:
-        return []
-    first, rows = usable[0][1], sum(len(evidence.endpoint) for _, evidence in usable)
-    stand_in = min(_STAND_IN_REPLICATES, _STAND_IN_CELLS // rows)
-    k = first.draws.shape[1] if first.basis.kind == "replicates" else stand_in
-    samples = [to_sample(evidence, options, k) for _, evidence in usable]
-    found = search(samples, options.held_out)
-    return [
-        _Part(*one, sample, searched)
-        for one, sample, searched in zip(usable, samples, found, strict=True)
-    ]
-
-
-def _checks_and_means(parts: Sequence[_Part], options: Options) -> tuple[list[Check], _Means]:
+def _checks_and_means(parts: Sequence[Part], options: Options) -> tuple[list[Check], _Means]:
     """Also each group's mean standardized residual and its standard error."""
     checks: list[Check] = []
     totals: dict[str, Any] = {}
@@ -191,16 +127,10 @@ def _mean_and_se(total: Floats, n: int) -> tuple[float, float]:
     return float(total[0] / n), float(total[1:].std(ddof=1) / n if len(total) > 1 else n**-0.5)
 
 
-def _group(name: str, parts: Sequence[_Part], prepared: Sequence[Prepared], means: _Means) -> Group:
-    own = [part for part in parts if name in part.sample.groups]
-    nothing = Judgement("inconclusive", "none of its observations gives a residual")
-    judged = {one.endpoint.name: nothing for one in prepared if name in one.endpoint.group}
-    for part in own:
-        left_out = part.prepared.left_out
-        judged[part.sample.endpoint] = judge(
-            name, part.evidence, part.sample, part.searched, left_out
-        )
-    subjects = [s for part in own for s in part.sample.subject[part.sample.group == name]]
+def _group(
+    name: str, parts: Sequence[Part], judged: dict[str | None, Judgement], means: _Means
+) -> Group:
+    subjects = [s for part in parts for s in part.sample.subject[part.sample.group == name]]
     mean, se = means.get(name, (None, None))
     overall = worst(judged.values())
     return Group(
@@ -215,7 +145,7 @@ def _group(name: str, parts: Sequence[_Part], prepared: Sequence[Prepared], mean
 
 
 def _cautions(
-    parts: Sequence[_Part], prepared: Sequence[Prepared], groups: dict[str, Group], options: Options
+    parts: Sequence[Part], prepared: Sequence[Prepared], groups: dict[str, Group], options: Options
 ) -> list[Caution]:
     word = "species" if options.by.upper() == "SPECIES" else options.by
     found = [caution for one in prepared for caution in _named(one.corrections, one.endpoint.name)]
@@ -239,7 +169,7 @@ def _named(found: Iterable[Caution], endpoint: str | None) -> list[Caution]:
     return [replace(caution, message=start + caution.message) for caution in found]
 
 
-def _between_studies(part: _Part, options: Options) -> list[dict[str, Any]]:
+def _between_studies(part: Part, options: Options) -> list[dict[str, Any]]:
     studies = part.searched.studies
     if studies is None:
         return []

@@ -43,7 +43,7 @@ def to_sample(evidence: Evidence, options: Options, k: int) -> Sample:
         scores=scores,
         sizes=sizes,
         yardstick=Yardstick(
-            stated=stated and not basis.individual,
+            stated=stated,
             joint=basis.kind == "replicates",
             slack=_slack(basis),
         ),

@@ -1,0 +1,120 @@
+"""From a chain file to the findings and verdicts: every interface in one family of tests."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.conduct import Audited, audit
+from whereoff.chain.inputs import Files
+from whereoff.chain.pairs import NOT_COMPARABLE, Pairs, pair_up
+from whereoff.chain.sampling import Part, parts
+from whereoff.chain.spec import Chain
+from whereoff.chain.summaries import unit_errors
+from whereoff.comparison.predictive import Draws
+from whereoff.patterns.findings import Finding, ranked
+from whereoff.patterns.search import search
+from whereoff.patterns.verdict import MISFIT, Judgement, judge_unflagged, worst
+from whereoff.readers.toml import read_toml
+from whereoff.runtime.arrays import Bools, Floats
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.provenance import Source, file_hash
+from whereoff.runtime.words import count, listing
+
+_REFERENCE_REPLICATES = 2000
+_REFERENCE_CELLS = 20_000_000
+_MOST_UNTESTED = 0.2
+
+
+@dataclass(frozen=True)
+class Examined:
+    """One interface."""
+
+    pairs: Pairs
+    parts: list[Part]
+    unit_factor: Floats
+    set_aside: Bools
+    """Rows with a likely unit error."""
+    conduct: list[Audited]
+    findings: list[Finding]
+    judgement: Judgement
+
+
+@contextmanager
+def in_interface(path: Path, name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path.name}, interface {name!r}: {error}") from error
+
+
+def examine(
+    path: Path, frames: Mapping[str, pd.DataFrame], seed: int
+) -> tuple[list[Examined], list[Source]]:
+    chain = read_toml(path, Chain)
+    files = Files(path.parent, frames, [Source(path.name, file_hash(path))])
+    paired, audits = [], []
+    for spec in chain.interface:
+        with in_interface(path, spec.name):
+            pairs = pair_up(spec, files, seed)
+            audits.append(audit(spec.conduct))
+        paired.append(pairs)
+        if spec.table:
+            dropped = pairs.fields.dropped | Counter(pairs.reason[~pairs.used])
+            files.sources.append(pairs.fields.whole.source(dropped))
+    k, slips = _replicates(paired), [unit_errors(pairs) for pairs in paired]
+    split = [parts(pairs, aside, k, seed) for pairs, (_, aside) in zip(paired, slips, strict=True)]
+    samples = [part.sample for own in split for part in own if part.sample]
+    # An interface's claim is that its residuals are zero, so it is tested against zero.
+    searched = search(samples, True, [sample.groups[0] for sample in samples])
+    findings = ranked(finding for one in searched for finding in one.findings)
+    examined = []
+    for pairs, own, (factor, aside), conduct in zip(paired, split, slips, audits, strict=True):
+        found = [finding for finding in findings if finding.where == pairs.spec.name]
+        examined.append(
+            Examined(pairs, own, factor, aside, conduct, found, _judge(pairs, own, found, aside))
+        )
+    return examined, files.sources
+
+
+def _replicates(paired: Sequence[Pairs]) -> int:
+    """One family needs the same number of reference replicates at every interface."""
+    rows = sum(len(pairs.comparison) for pairs in paired)
+    predictives = (pairs.comparison.predictive for pairs in paired)
+    drawn = [one.values.shape[1] for one in predictives if isinstance(one, Draws)]
+    return min(_REFERENCE_REPLICATES, max(_REFERENCE_CELLS // max(rows, 1), 200), *drawn)
+
+
+def _judge(pairs: Pairs, own: list[Part], findings: list[Finding], aside: Bools) -> Judgement:
+    reasons = dict.fromkeys(pairs.reason[~pairs.used])
+    different = [reason for reason in reasons if reason.startswith(NOT_COMPARABLE)]
+    if not own and different:
+        return Judgement("not-comparable", different[0].removeprefix(NOT_COMPARABLE))
+    if not own:
+        return Judgement("inconclusive", f"no row gives a residual: {listing(reasons)}")
+    if any(finding.flagged for finding in findings):
+        return MISFIT
+    if aside.any():
+        return Judgement("inconclusive", "a likely unit error must be settled first")
+    if different:
+        return Judgement("inconclusive", "some of its rows are not comparable")
+    judgements = [
+        judge_unflagged(
+            part.sample, pairs.spec.name, [f for f in findings if f.endpoint == part.name]
+        )
+        if part.sample
+        else Judgement(
+            "inconclusive", f"it has {count(int(part.rows.sum()), 'row')} and no stated uncertainty"
+        )
+        for part in own
+    ]
+    untested = len(pairs.reason) - int(np.sum([part.rows for part in own]))
+    if untested > _MOST_UNTESTED * len(pairs.reason):
+        judgements.append(
+            Judgement("inconclusive", f"{untested:,} of its rows could not be tested")
+        )
+    return worst(judgements)

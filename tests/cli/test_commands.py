@@ -1,0 +1,107 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from tests.helpers import dog_doubled, places, study, verdicts
+from whereoff.cli.app import main
+
+
+@pytest.fixture
+def whereoff(tmp_path, monkeypatch, capsys):
+    """Run a command line in a folder that holds a study, and return its exit code and output."""
+    data, sims = study(subjects=6, k=60, shift=lambda data: 2 * dog_doubled(data))
+    monkeypatch.chdir(tmp_path)
+    data.to_csv("data.csv", index=False)
+    sims.to_csv("sims.csv", index=False)
+    data.drop(columns="ID").to_csv("no_id.csv", index=False)
+    data.assign(DV=data["DV"].astype(object).mask(data.index == 2, "[/lost]")).to_csv(
+        "text.csv", index=False
+    )
+    sims[sims["ID"] > 1].to_csv("short.csv", index=False)
+    estimates = pd.DataFrame({"SPECIES": ["rat", "[red]dog"], "ESTIMATE": [1, 2], "SE": 0.1})
+    estimates.to_csv("estimates.csv", index=False)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["whereoff", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def results(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def test_a_misfit_exits_0_and_a_failed_run_leaves_it_whole(whereoff, tmp_path):
+    code, out, _ = whereoff("species data.csv --simulations sims.csv --out r")
+    assert (code, out.splitlines()[0]) == (0, "The model misses in dog.")
+    before = {path: path.read_bytes() for path in (tmp_path / "r").rglob("*.*")}
+    assert whereoff("species text.csv --out r")[0] == 2
+    assert {path: path.read_bytes() for path in (tmp_path / "r").rglob("*.*")} == before
+    assert len(pd.read_csv(tmp_path / "r/residuals.csv")) == 144
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("species absent.csv", "absent.csv does not exist"),
+        ("species .", "cannot be read"),
+        ("species no_id.csv", "no column ID"),
+        ("species text.csv", "text.csv, line 4: DV is '[/lost]'"),
+        ("species data.csv --simulations short.csv", "short.csv has no row for ID 1"),
+        ("species data.csv --by SPECIE", "Did you mean SPECIES?"),
+        ("species data.csv --scale ln", "--scale is 'ln'"),
+        ("species data.csv --margin 0.5", "above 1"),
+        ("species data.csv --column DV", "NAME=VALUE"),
+        ("species data.csv --seed -1", "seed is -1"),
+        ("species data.csv --out sims.csv", "Cannot write"),
+        ("estimates data.csv", "no column ESTIMATE"),
+        ("chain data.csv", "not valid TOML"),
+        ("demo cahin", "Did you mean chain?"),
+    ],
+)
+def test_bad_input_gets_one_message_and_exit_2(whereoff, tmp_path, line, message):
+    code, out, err = whereoff(line)
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert not list(tmp_path.glob("whereoff-*"))
+
+
+def test_labels_are_printed_as_they_are(whereoff):
+    assert "[red]dog minus rat" in whereoff("estimates estimates.csv")[1]
+
+
+def test_the_species_demo_finds_its_fault_and_can_be_rerun_from_its_files(whereoff, tmp_path):
+    assert "Simulated" in whereoff("demo --out d")[1]
+    demo = results(tmp_path / "d")
+    assert places(demo) == {"dog"}
+    assert (
+        whereoff("species d/input/data.csv --simulations d/input/simulations.csv --out d")[0] == 0
+    )
+    assert results(tmp_path / "d")["findings"] == demo["findings"]
+    assert (tmp_path / "d/input/data.csv").exists()
+
+
+def test_the_chain_demo_finds_its_faults(whereoff, tmp_path):
+    assert "Simulated" in whereoff("demo chain")[1]
+    content = results(tmp_path / "whereoff-demo-chain")
+    assert list(verdicts(content).values()) == ["consistent", "misfit", "misfit", "misfit"]
+    assert content["leads"][0]["within"] == {"FORM": "tablet"}
+    assert content["leads"][-1]["item"] == "adherence"
+    carry = content["interfaces"][2]["carry"]
+    assert (
+        carry["inherited"]["interval"][1]
+        < carry["new"]["interval"][0]
+        < 0
+        < carry["new"]["interval"][1]
+    )
+
+
+def test_help_does_not_load_the_numerical_libraries():
+    script = "import sys, whereoff.cli.app; print({'numpy', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

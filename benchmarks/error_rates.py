@@ -20,8 +20,7 @@ from benchmarks.pk import one_sample, serial
 from benchmarks.species_cases import concentrations, events, responses
 from whereoff.chain import examination as chains
 from whereoff.patterns.verdict import worst
-from whereoff.readers.replicates import open_long
-from whereoff.readers.table import read_table
+from whereoff.readers.load import load, load_replicates
 from whereoff.species import examination as species
 from whereoff.species.options import Options
 
@@ -86,8 +85,8 @@ def examine(case, seed):
             interfaces, _ = chains.examine(path, case.tables, seed)
         verdicts = {one.pairs.spec.name: one.judgement.verdict for one in interfaces}
         return verdicts, [finding for one in interfaces for finding in one.findings]
-    replicates = None if case.simulations is None else open_long(case.simulations, "replicates")
-    found = species.examine(read_table(case.data), replicates, Options(seed=seed, **case.options))
+    replicates = None if case.simulations is None else load_replicates(case.simulations)
+    found = species.examine(load(case.data).table, replicates, Options(seed=seed, **case.options))
     return {g: worst(own.values()).verdict for g, own in found.judgements.items()}, found.findings
 
 

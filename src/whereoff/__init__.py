@@ -8,14 +8,16 @@ from whereoff.runtime.errors import InputError
 if TYPE_CHECKING:
     from whereoff.api.chain import diagnose_chain
     from whereoff.api.estimates import compare_estimates
+    from whereoff.api.read import read
     from whereoff.api.species import diagnose_species
 
-__all__ = ["InputError", "compare_estimates", "diagnose_chain", "diagnose_species"]
+__all__ = ["InputError", "compare_estimates", "diagnose_chain", "diagnose_species", "read"]
 
 _HOMES = {
     "compare_estimates": "estimates",
     "diagnose_chain": "chain",
     "diagnose_species": "species",
+    "read": "read",
 }
 
 

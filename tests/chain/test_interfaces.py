@@ -166,7 +166,7 @@ def test_metrics_in_one_table_are_judged_apart(run_chain):
     [
         (
             "binomial",
-            'predicted = { value = 30, unit = "%" }\nobserved = { value = 0.42, n = 100 }',
+            'predicted = { value = 30, unit = "%" }\nobserved = { value = 42, n = 100 }',
             stats.binom(100, 0.3),
         ),
         (

@@ -50,7 +50,7 @@ def test_a_misfit_exits_0_and_a_failed_run_leaves_it_whole(whereoff, tmp_path):
     ("line", "message"),
     [
         ("species absent.csv", "absent.csv does not exist"),
-        ("species .", "cannot be read"),
+        ("species .", "not the folder of one run"),
         ("species no_id.csv", "no column ID"),
         ("species text.csv", "text.csv, line 4: DV is '[/lost]'"),
         ("species data.csv --simulations short.csv", "short.csv has no row for ID 1"),

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 
 from whereoff import InputError
+from whereoff.readers.load import load, load_replicates
 from whereoff.readers.matching import match_replicates
-from whereoff.readers.replicates import open_long
-from whereoff.readers.table import read_table
 
 DATA = pd.DataFrame(
     {"ID": [1, 1, 1, 1, 2, 2], "TIME": [0, 0, 1 / 3, 1 / 3, 0, 2], "EVID": [1, 0, 0, 0, 1, 0]}
@@ -21,7 +20,7 @@ KEYED = LONG.drop(columns="ROW")
 def match(long, tmp_path, **saving):
     long.to_csv(tmp_path / "sims.csv", index=False, **saving)
     return match_replicates(
-        read_table(DATA), WANTED, open_long(tmp_path / "sims.csv", ""), ["ID", "TIME"], "DV"
+        load(DATA).table, WANTED, load_replicates(tmp_path / "sims.csv"), ["ID", "TIME"], "DV"
     )
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from whereoff import InputError
 from whereoff.readers.cells import parse_number
+from whereoff.readers.load import load
 from whereoff.readers.observations import read_observations
-from whereoff.readers.table import read_table
 
 CLEAN = "ID,SPECIES,TIME,DV\n1,Rat,0.5,1.25\n1,Rat,1,.\n"
 CLEAN += "2,B\u00e9agle,0.5,1200.5\n2,B\u00e9agle,1,3e-2\n"
@@ -35,7 +35,7 @@ VARIANTS = {
 
 def read(tmp_path, content, name="t.csv"):
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(tmp_path / name)
+    return load(tmp_path / name).table
 
 
 @pytest.mark.parametrize("name", VARIANTS)

@@ -6,7 +6,9 @@ from typing import Any
 import pandas as pd
 
 from whereoff.api.result import Result
-from whereoff.readers.table import TableLike, read_table
+from whereoff.readers.contents import Hints
+from whereoff.readers.covariance import select_parameters
+from whereoff.readers.load import Input, load
 from whereoff.report import answers, contents
 from whereoff.species.estimates import EstimatesComparison, compare
 
@@ -29,20 +31,26 @@ class EstimatesResult(Result):
 
 
 def compare_estimates(
-    table: TableLike,
-    covariance: "TableLike | None" = None,
+    table: Input,
+    covariance: "Input | None" = None,
     *,
     by: str = "SPECIES",
     log: bool = False,
     columns: dict[str, str] | None = None,
+    parameters: dict[str, str] | None = None,
 ) -> EstimatesResult:
     """Contrasts and a meta-analysis of the columns SPECIES, ESTIMATE and SE.
 
     `covariance` is a square table with a species above each column. With `log`, the estimates,
-    their errors and their covariance are those of natural logs.
+    their errors and their covariance are those of natural logs. Where `table` is a fit of NONMEM,
+    Monolix or nlmixr2, `parameters` says which of its parameters is each species' estimate.
     """
     if isinstance(covariance, pd.DataFrame) and covariance.index.dtype.kind != "i":
         covariance = covariance.rename_axis(by)
-    matrix = None if covariance is None else read_table(covariance, "the covariance")
-    estimates = read_table(table, "the estimates").renamed(columns or {})
+    matrix = None if covariance is None else load(covariance, "the covariance").table
+    contents = load(table, "the estimates", Hints(columns=columns or {}))
+    estimates = contents.table
+    if parameters or "estimates" in contents.parts:
+        estimates, own = select_parameters(contents, parameters or {}, by)
+        matrix = matrix or own
     return EstimatesResult(compare(estimates, matrix, by, log))

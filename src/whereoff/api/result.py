@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from whereoff.report.answers import Answer
-from whereoff.runtime.folder import write_folder
+from whereoff.runtime.folder import Content, write_folder
 
 
 @dataclass(frozen=True, repr=False)
 class Result(ABC):
+    main_file: ClassVar[str] = "report.html"
     note: str | None = field(default=None, kw_only=True)
     """Shown at the top of the report."""
 
@@ -26,16 +27,16 @@ class Result(ABC):
         """The content of results.json."""
 
     @abstractmethod
-    def files(self) -> Mapping[str, bytes]:
+    def files(self) -> Mapping[str, Content]:
         """The content of the result folder, by file name."""
 
     def write(self, folder: str | PathLike[str]) -> Path:
-        """Write the result folder, and return the path of its report.
+        """Write the result folder, and return the path of its main file.
 
         Earlier results in the folder are replaced whole. No other file is touched.
         """
         write_folder(Path(folder), self.files())
-        return Path(folder) / "report.html"
+        return Path(folder) / self.main_file
 
     def __repr__(self) -> str:
         return "\n".join([self.answer.headline, *(f"- {line}" for line in self.answer.details)])

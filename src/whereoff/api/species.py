@@ -1,17 +1,22 @@
 """Which species does a model miss in?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from whereoff.api.result import Result
-from whereoff.readers.replicates import open_long
-from whereoff.readers.table import TableLike, read_table
+from whereoff.readers.contents import Hints
+from whereoff.readers.exports import with_npde_response
+from whereoff.readers.load import Input, load, load_replicates
+from whereoff.readers.table import from_frame
 from whereoff.report import answers, contents
+from whereoff.runtime.errors import InputError
 from whereoff.runtime.seeds import DEFAULT_SEED
 from whereoff.species.diagnosis import SpeciesDiagnosis, diagnose
-from whereoff.species.options import Options
+from whereoff.species.options import options_from
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,23 +42,41 @@ class SpeciesResult(Result):
 
 
 def diagnose_species(
-    data: TableLike,
-    simulations: "TableLike | None" = None,
+    data: Input,
+    simulations: "Input | None" = None,
     *,
     held_out: bool = False,
     seed: int = DEFAULT_SEED,
+    dataset: str | PathLike[str] | None = None,
     **options: Any,
 ) -> SpeciesResult:
     """Find the species, and the subgroups within them, where predictions miss.
 
     `data` has ID, SPECIES and a residual or a prediction; `simulations` holds replicates of it.
-    Each is a path or a DataFrame. `held_out` says that the data were not used in the fit.
+    Each is a DataFrame, or the path of a file or of a run's folder; replicates may also be an
+    ArviZ object. `held_out` says that the data were not used in the fit.
 
     `options` are those of the command line (`by`, `columns`, `within`, `scale`, `outcome`,
-    `margin`, `margin_sd`, `lloq`, `censoring`, `posterior`, `factors`, `accept`), and `checks`:
-    your own discrepancies by name, each a function from a DataFrame to one number.
+    `margin`, `margin_sd`, `lloq`, `ids`, `censoring`, `posterior`, `factors`, `accept`), and
+    `checks`: your own discrepancies by name, each a function from a DataFrame to one number.
     """
-    settings = Options(held_out=held_out, seed=seed, **options)
-    table = read_table(data, "the data")
-    replicates = None if simulations is None else open_long(simulations, "the simulations")
-    return SpeciesResult(diagnose(table, replicates, settings))
+    settings = options_from({"held_out": held_out, "seed": seed, **options})
+    contents = load(
+        data, "the data", Hints(None if dataset is None else Path(dataset), settings.columns)
+    )
+    if contents.streamed:
+        raise InputError(
+            f"{contents.table.name} holds replicates. Give it with --simulations, beside the observed data."
+        )
+    table = contents.table
+    if "observed" in contents.parts:
+        table = from_frame(contents.parts["observed"], table.name).renamed(settings.columns)
+    replicates = (
+        contents.replicates
+        if simulations is None
+        else load_replicates(simulations, "the simulations")
+    )
+    settings = replace(
+        settings, posterior=settings.posterior or bool(replicates and replicates.posterior)
+    )
+    return SpeciesResult(diagnose(with_npde_response(table, replicates), replicates, settings))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from whereoff.chain.counts import as_share, trials
+from whereoff.chain.counts import as_share
 from whereoff.chain.pairs import Pairs
 from whereoff.comparison import residuals
 from whereoff.comparison.predictive import Draws
@@ -101,7 +101,7 @@ def _from_given(pairs: Pairs) -> Floats:
     spec = pairs.spec
     given = pairs.fields.numbers(spec.predicted.given)
     if spec.family != "normal":
-        given = given * as_share(list(pairs.unit)) * trials(spec, pairs.fields)
+        given = given * as_share(list(pairs.unit)) * pairs.n
     if spec.compare == "ratio":
         given = np.log(np.where(given > 0, given, np.nan))
     return given[pairs.used] - pairs.comparison.predictive.mean

@@ -9,15 +9,10 @@ from whereoff.chain.sides import Values
 from whereoff.chain.spec import Interface
 from whereoff.comparison.predictive import Draws, Predictive, binomial, counts
 from whereoff.comparison.units import conversion
-from whereoff.runtime.arrays import Bools, Floats
+from whereoff.runtime.arrays import Bools, Floats, Labels
 from whereoff.runtime.errors import InputError
 
 _NEVER = 1e-9
-
-
-def trials(spec: Interface, fields: Fields) -> Floats:
-    """What a rate is multiplied by: subjects, or for a Poisson count any exposure."""
-    return fields.numbers(1.0 if spec.observed.n is None else spec.observed.n)
 
 
 def as_share(units: Sequence[str | None]) -> Floats:
@@ -31,20 +26,37 @@ def count_comparison(
     fields: Fields,
     observed: Values,
     predicted: Values,
-    units: Sequence[Sequence[str | None]],
+    units: Labels,
+    factor: Floats,
     used: Bools,
     rng: np.random.Generator,
-) -> tuple[Floats, Predictive]:
-    """Events and their distribution, on the `used` rows. `units` are predicted, then observed."""
-    n, is_binomial = trials(spec, fields), spec.family == "binomial"
+) -> tuple[Floats, Predictive, Floats]:
+    """Events and their distribution on the `used` rows, and what each row's rate is multiplied by.
+
+    `factor` turns an observed rate into `units`, which are the prediction's.
+    """
+    n, is_binomial = (
+        fields.numbers(1.0 if spec.observed.n is None else spec.observed.n),
+        spec.family == "binomial",
+    )
     fields.refuse(
         used & ((n <= 0) | (is_binomial & (n != np.round(n)))),
         "n",
         spec.observed.n,
         "but it must be a positive whole number.",
     )
-    events = _events(spec, fields, observed.value, as_share(units[1]), used)
-    rate = predicted.times(as_share(units[0]))
+    share = as_share(list(units))
+    events = _events(
+        spec, fields, observed.value, n * (factor * share if is_binomial else 1), n, used
+    )
+    n = n if is_binomial else n / factor
+    return events[used], _distribution(spec, fields, predicted.times(share), n, used, rng), n
+
+
+def _distribution(
+    spec: Interface, fields: Fields, rate: Values, n: Floats, used: Bools, rng: np.random.Generator
+) -> Predictive:
+    is_binomial = spec.family == "binomial"
     extremes = rate.value[:, None] if rate.draws is None else rate.draws
     outside = used & ((extremes < 0) | (is_binomial & (extremes > 1))).any(axis=1)
     problem = 'but a probability lies in 0 to 1. For percent, add unit = "%".'
@@ -63,7 +75,7 @@ def count_comparison(
             if is_binomial
             else rng.poisson(n[:, None] * draws)
         )
-        return events[used], Draws(drawn.astype(float))
+        return Draws(drawn.astype(float))
     fields.refuse(
         used & np.isnan(rate.se),
         "se",
@@ -71,25 +83,32 @@ def count_comparison(
         "but other rows have one.",
     )
     if not is_binomial:
-        return events[used], counts(n * mean, n * mean + (n * se) ** 2)
+        return counts(n * mean, n * mean + (n * se) ** 2)
     mean = np.minimum(mean, 1 - _NEVER)
     if (se**2 >= mean * (1 - mean)).any():
         raise InputError(
             f"a standard error of {se.max():g} is impossible for its probability. "
             "Give both in the same unit."
         )
-    return events[used], binomial(n, mean, se)
+    return binomial(n, mean, se)
 
 
-def _events(spec: Interface, fields: Fields, value: Floats, share: Floats, used: Bools) -> Floats:
-    side, n = spec.observed, trials(spec, fields)
+def _events(
+    spec: Interface, fields: Fields, value: Floats, per_value: Floats, n: Floats, used: Bools
+) -> Floats:
+    side = spec.observed
     key, cell = ("value", side.value) if side.events is None else ("events", side.events)
-    events = np.round(value * share * n) if side.events is None else value
+    # A rate is reported rounded, but a count without n must be whole as it stands.
+    events = value if side.events is not None or side.n is None else value * per_value
+    if side.events is None and side.n is not None:
+        events = np.where(
+            np.abs(np.round(events) - events) <= 0.1 * events, np.round(events), events
+        )
     too_many = (events > n) & (spec.family == "binomial")
     fields.refuse(
         used & ((events < 0) | (events != np.round(events)) | too_many),
         key,
         cell,
-        "but events must be a whole number from 0 to n, and a value their share of n.",
+        "but events must be a whole number from 0 to n, and a value their share of n, in its unit.",
     )
     return events

@@ -11,7 +11,8 @@ import pandas as pd
 
 from whereoff.chain.conduct import Audited, audit
 from whereoff.chain.inputs import Files
-from whereoff.chain.pairs import NOT_COMPARABLE, Pairs, pair_up
+from whereoff.chain.pairs import Pairs, pair_up
+from whereoff.chain.profiles import NOT_COMPARABLE
 from whereoff.chain.sampling import Part, parts
 from whereoff.chain.spec import Chain
 from whereoff.chain.summaries import unit_errors
@@ -23,7 +24,7 @@ from whereoff.readers.toml import read_toml
 from whereoff.runtime.arrays import Bools, Floats
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import Source, file_hash
-from whereoff.runtime.words import count, listing
+from whereoff.runtime.words import listing
 
 _REFERENCE_REPLICATES = 2000
 _REFERENCE_CELLS = 20_000_000
@@ -65,7 +66,7 @@ def examine(
         paired.append(pairs)
         if spec.table:
             dropped = pairs.fields.dropped | Counter(pairs.reason[~pairs.used])
-            files.sources.append(pairs.fields.whole.source(dropped))
+            files.sources += pairs.fields.whole.sources(dropped)
     k, slips = _replicates(paired), [unit_errors(pairs) for pairs in paired]
     split = [parts(pairs, aside, k, seed) for pairs, (_, aside) in zip(paired, slips, strict=True)]
     samples = [part.sample for own in split for part in own if part.sample]
@@ -108,12 +109,15 @@ def _judge(pairs: Pairs, own: list[Part], findings: list[Finding], aside: Bools)
         )
         if part.sample
         else Judgement(
-            "inconclusive", f"it has {count(int(part.rows.sum()), 'row')} and no stated uncertainty"
+            "inconclusive",
+            "it states no uncertainty, and has too few independent rows for a scatter",
         )
         for part in own
     ]
     untested = len(pairs.reason) - int(np.sum([part.rows for part in own]))
-    if untested > _MOST_UNTESTED * len(pairs.reason):
+    if untested > len(pairs.reason) - pairs.used.sum() or untested > _MOST_UNTESTED * len(
+        pairs.reason
+    ):
         judgements.append(
             Judgement("inconclusive", f"{untested:,} of its rows could not be tested")
         )

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,8 +13,10 @@ import pandas as pd
 from whereoff.chain.spec import Column, Interface, Side
 from whereoff.comparison.target import Target, Window
 from whereoff.readers.cells import parse_number, tidy_label
-from whereoff.readers.replicates import LongTable, open_long
-from whereoff.readers.table import Table, read_table
+from whereoff.readers.load import load, load_replicates
+from whereoff.readers.observations import EXCLUDED, event_reasons
+from whereoff.readers.replicates import LongTable
+from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Labels
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.provenance import Source
@@ -33,10 +36,13 @@ class Files:
     sources: list[Source] = field(default_factory=list)
 
     def table(self, name: str) -> Table:
-        return read_table(self.frames.get(name, self.folder / name), name)
+        contents = load(self.frames.get(name, self.folder / name), name)
+        if contents.streamed:
+            raise InputError(f"{name} holds replicates. Give it as draws.")
+        return contents.table
 
     def long(self, name: str) -> LongTable:
-        return open_long(self.frames.get(name, self.folder / name), name)
+        return load_replicates(self.frames.get(name, self.folder / name), name)
 
 
 @dataclass(frozen=True)
@@ -128,16 +134,16 @@ def read_fields(interface: Interface, files: Files) -> Fields:
         table = files.table(profile.table)
     else:
         return Fields(Table("the chain file", pd.DataFrame(index=[1])), np.ones(1, bool), {}, False)
-    used = _selected(table, interface)
+    used = selected(table, interface.where)
     dropped = {"not selected by where": int((~used).sum())}
     if not interface.table:
         repeats = pd.Series(table.labels(str(interface.id))).where(used).duplicated().to_numpy()
         dropped["a further sample of the same profile"] = int((used & repeats).sum())
         used = used & ~repeats
-    elif table.has("EVID"):
-        events = used & (np.nan_to_num(table.numbers("EVID")) != 0)
-        dropped["a dose or other event (EVID is not 0)"] = int(events.sum())
-        used = used & ~events
+    elif table.has("EVID") or table.has("MDV") or table.has(EXCLUDED):
+        reason = event_reasons(table)
+        dropped |= Counter(reason[used & pd.notna(reason)])
+        used = used & pd.isna(reason)
     if not 0 < used.sum() <= MAX_ROWS:
         raise InputError(
             f"{table.name} gives {used.sum():,} rows, but 1 to {MAX_ROWS:,} are needed."
@@ -145,9 +151,9 @@ def read_fields(interface: Interface, files: Files) -> Fields:
     return Fields(table, used, dropped)
 
 
-def _selected(table: Table, interface: Interface) -> Bools:
+def selected(table: Table, where: Mapping[str, Sequence[float | str]]) -> Bools:
     used = np.ones(len(table), bool)
-    for name, wanted in interface.where.items():
+    for name, wanted in where.items():
         labels = pd.Series(table.labels(name), dtype=object).fillna("")
         folded, texts = labels.str.casefold(), [tidy_label(value) or "" for value in wanted]
         for text in texts:

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from whereoff.chain.pairs import NOT_COMPARABLE, Pairs
+from whereoff.chain.errors import are_paired
+from whereoff.chain.pairs import Pairs
+from whereoff.chain.profiles import NOT_COMPARABLE
 from whereoff.chain.sampling import Part
 from whereoff.chain.summaries import folds
 from whereoff.patterns.findings import Caution, Finding
@@ -22,7 +24,7 @@ def assumptions(pairs: Pairs, parts: Sequence[Part]) -> Iterator[str]:
         yield "The prediction was held fixed: it states no uncertainty."
     if pairs.observed.is_exact and spec.family == "normal":
         yield "The observed values are taken as exact."
-    if pairs.paired:
+    if are_paired(pairs.observed, pairs.predicted):
         yield "The covariance of the two sides comes from their paired draws."
     elif not (pairs.predicted.is_exact or pairs.observed.is_exact) and (
         spec.covariance is None and spec.correlation is None
@@ -39,6 +41,9 @@ def assumptions(pairs: Pairs, parts: Sequence[Part]) -> Iterator[str]:
         and not pairs.predicted.draw_names
     ):
         yield "Rows are assumed independent. If they are not, give a cluster or joint draws."
+    unstated = np.isnan(pairs.comparison.predictive.sd)
+    if unstated.any() and not unstated.all() and any(yardstick.stated for yardstick in yardsticks):
+        yield f"{count(int(unstated.sum()), 'row')} without an error count with the largest one stated."
     if pairs.one_sided:
         yield f"Only one side states its {listing(pairs.one_sided)}; the other is taken to match."
     if spec.held_out:

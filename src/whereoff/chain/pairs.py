@@ -1,27 +1,26 @@
 """The first two steps at an interface: the same target, and all the uncertainty."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from whereoff.chain.counts import count_comparison
+from whereoff.chain.errors import continuous_comparison
 from whereoff.chain.inputs import Fields, Files, read_fields
-from whereoff.chain.profiles import recompute
+from whereoff.chain.profiles import NOT_COMPARABLE, recompute
+from whereoff.chain.side_tables import bind
 from whereoff.chain.sides import Values, read_side
 from whereoff.chain.spec import Interface
 from whereoff.comparison.core import Comparison
-from whereoff.comparison.predictive import Draws, Normal, Predictive
-from whereoff.comparison.residuals import difference_se
 from whereoff.comparison.target import Target, match_targets, plain, show
+from whereoff.readers.names import column_key
 from whereoff.readers.observations import first_reasons
-from whereoff.readers.table import column_key
 from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
-from whereoff.runtime.errors import InputError
 from whereoff.runtime.seeds import generator
 
-NOT_COMPARABLE = "not comparable: "
+_NEAR_LIMIT = 3
 _TIMES = ("TIME", "WEEK", "DAY", "HOUR", "MONTH")
 
 
@@ -42,8 +41,8 @@ class Pairs:
     predicted: Values
     reason: Labels
     one_sided: tuple[str, ...]
-    paired: bool
-    """The two sides' draws are joint, and so give their covariance."""
+    n: Floats
+    """For counts, the subjects or the exposure that the predicted rate is multiplied by."""
     comparison: Comparison
 
     @property
@@ -58,16 +57,15 @@ class Pairs:
 
 
 def pair_up(spec: Interface, files: Files, seed: int) -> Pairs:
-    fields = read_fields(spec, files)
-    recomputed = recompute(spec, fields, files)
+    fields, rng = read_fields(spec, files), generator(seed, "errors", spec.name)
+    sides = [bind(side, spec, fields, files) for side in (spec.predicted, spec.observed)]
+    recomputed = recompute(spec, fields, sides, files)
     ours, theirs = recomputed.targets
-    match = cache(
-        lambda predicted, observed: match_targets(predicted, observed, spec.molecular_weight)
-    )
+    match = cache(partial(match_targets, molecular_weight=spec.molecular_weight))
     matches = [match(*pair) for pair in zip(ours, theirs, strict=True)]
     predicted, observed = (
-        read_side(side, spec, fields, files, values)
-        for side, values in zip((spec.predicted, spec.observed), recomputed.values, strict=True)
+        read_side(side, spec, fields, files, values, rng)
+        for side, values in zip(sides, recomputed.values, strict=True)
     )
     differences = [
         NOT_COMPARABLE + "; ".join(m.differences) if m.differences else None for m in matches
@@ -77,22 +75,24 @@ def pair_up(spec: Interface, files: Files, seed: int) -> Pairs:
     )
     unit = np.array([a.unit or b.unit for a, b in zip(ours, theirs, strict=True)], dtype=object)
     design, time = _design(spec, fields)
-    subject, rng = _subjects(spec, fields), generator(seed, "errors", spec.name)
-    if spec.family == "normal":
-        observed = observed.times(np.array([m.factor for m in matches]))
-    reason = np.where(pd.notna(reason), reason, _gaps(spec, fields, observed, predicted))
+    factor = np.array([m.factor for m in matches])
+    n: Floats = np.ones(len(fields))
+    reason = np.where(
+        pd.notna(reason), reason, _gaps(spec, fields, observed.times(factor), predicted)
+    )
     used = pd.isna(reason)
-    paired = bool(observed.draw_names) and observed.draw_names == predicted.draw_names
     if spec.family == "normal":
-        y, predictive = _normal(spec, fields, observed, predicted, used, paired, rng)
+        observed = observed.times(factor)
+        y, predictive = continuous_comparison(spec, fields, observed, predicted, used, rng)
     else:
-        units = [[target.unit for target in side] for side in (ours, theirs)]
-        y, predictive = count_comparison(spec, fields, observed, predicted, units, used, rng)
+        y, predictive, n = count_comparison(
+            spec, fields, observed, predicted, unit, factor, used, rng
+        )
     comparison = Comparison(
         y,
         predictive,
         design[used].reset_index(drop=True),
-        subject[used],
+        _subjects(spec, fields)[used],
         "log" if spec.compare == "ratio" else "linear",
         "continuous" if spec.family == "normal" else "count",
     )
@@ -108,13 +108,22 @@ def pair_up(spec: Interface, files: Files, seed: int) -> Pairs:
         predicted=predicted,
         reason=reason,
         one_sided=tuple(dict.fromkeys(key for m in matches for key in m.one_sided)),
-        paired=paired,
+        n=n,
         comparison=comparison,
     )
 
 
 def _gaps(spec: Interface, fields: Fields, observed: Values, predicted: Values) -> Labels:
-    reasons = {
+    reasons = {}
+    if observed.censored is not None and observed.censored.any():
+        # Without the censored rows, those beside them would be the high half of their kind.
+        limit = np.nanmax(observed.value[observed.censored], initial=-np.inf)
+        limit = (
+            limit if limit > 0 else np.nanmin(observed.value[~observed.censored], initial=np.inf)
+        )
+        reasons["the observed value is below a limit of quantification"] = observed.censored
+        reasons["it is predicted near that limit"] = predicted.value < _NEAR_LIMIT * limit
+    reasons |= {
         "the observed value is missing": np.isnan(observed.value),
         "the prediction is missing": np.isnan(predicted.value),
     }
@@ -124,60 +133,6 @@ def _gaps(spec: Interface, fields: Fields, observed: Values, predicted: Values) 
         for name, side in (("prediction", predicted), ("observed value", observed)):
             reasons[f"the {name} is zero or negative, and has no log"] = np.isnan(side.logs().value)
     return first_reasons(len(fields), reasons)
-
-
-def _normal(
-    spec: Interface,
-    fields: Fields,
-    observed: Values,
-    predicted: Values,
-    used: Bools,
-    paired: bool,
-    rng: np.random.Generator,
-) -> tuple[Floats, Predictive]:
-    correlation = _correlation(spec, fields, observed, predicted)
-    if spec.compare == "ratio":
-        observed, predicted = observed.logs(), predicted.logs()
-    y, mean = observed.value[used], predicted.value[used]
-    se = difference_se(observed.se, predicted.se, correlation * observed.se * predicted.se)[used]
-    errors = [
-        None if side.draws is None else side.draws[used] - side.value[used, None]
-        for side in (predicted, observed)
-    ]
-    if paired and errors[0] is not None and errors[1] is not None:
-        if spec.covariance is not None or spec.correlation is not None:
-            raise InputError("paired draws carry their own covariance. Remove the stated one.")
-        return y, Draws(mean[:, None] + errors[0] - errors[1])
-    if errors[0] is not None:
-        drawn, other = errors[0], observed
-    elif errors[1] is not None:
-        drawn, other = -errors[1], predicted
-    else:
-        return y, Normal(mean, np.where(se > 0, se, np.nan))
-    # The side with draws keeps its shape and its dependence between rows; the other adds noise.
-    drawn = drawn + other.se[used, None] * rng.standard_normal(drawn.shape)
-    drawn -= drawn.mean(axis=1, keepdims=True)
-    drawn *= (se / np.maximum(drawn.std(axis=1, ddof=1), 1e-300))[:, None]
-    return y, Draws(mean[:, None] + np.nan_to_num(drawn))
-
-
-def _correlation(spec: Interface, fields: Fields, observed: Values, predicted: Values) -> Floats:
-    if spec.correlation is not None:
-        stated = fields.numbers(spec.correlation)
-        fields.refuse(
-            np.abs(stated) > 1, "correlation", spec.correlation, "but it lies in -1 to 1."
-        )
-        return stated
-    covariance, most = fields.numbers(spec.covariance or 0.0), observed.se * predicted.se
-    impossible = np.abs(covariance) > most * (1 + 1e-9)
-    fields.refuse(
-        impossible,
-        "covariance",
-        spec.covariance,
-        "which is impossible: it cannot exceed the product of the two standard errors, "
-        f"{most[impossible.argmax()]:g} in the predicted side's unit.",
-    )
-    return covariance / np.where(most > 0, most, 1)
 
 
 def _design(spec: Interface, fields: Fields) -> tuple[pd.DataFrame, str | None]:

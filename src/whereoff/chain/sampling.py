@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
-from whereoff.chain.counts import trials
 from whereoff.chain.pairs import Pairs
 from whereoff.comparison import residuals
 from whereoff.comparison.core import Comparison
@@ -53,8 +52,9 @@ def _part(pairs: Pairs, name: str | None, rows: Bools, k: int, seed: int) -> Par
     if enough and (held_fixed or not known.any()):
         scores, sd, yardstick = _by_scatter(comparison, rows, k, rng)
     elif known.any():
-        rows, draws = known, isinstance(comparison.predictive, Draws)
-        scores, sd = _by_stated_errors(comparison, rows, k, rng), comparison.predictive.sd[known]
+        draws = isinstance(comparison.predictive, Draws)
+        rows = known if draws else rows
+        scores, sd = _by_stated_errors(comparison, rows, k, rng)
         normal = isinstance(comparison.predictive, Normal)
         yardstick = Yardstick(
             clustered and units >= _ENOUGH_UNITS, joint=draws and not clustered, normal=normal
@@ -87,16 +87,24 @@ def _labels(pairs: Pairs, name: str, rows: Bools) -> Labels:
 
 def _by_stated_errors(
     comparison: Comparison, rows: Bools, k: int, rng: np.random.Generator
-) -> Scores:
-    predictive = comparison.predictive
-    if isinstance(predictive, Normal):  # Rows without an error must not enter the correlation.
-        return score(_normal(comparison, rows, predictive.sd[rows]), k, rng)
-    scores = score(comparison, k, rng)
-    return Scores(scores.observed[rows], scores.reference[rows])
+) -> tuple[Scores, Floats]:
+    predictive, sd = comparison.predictive, comparison.predictive.sd[rows]
+    if not isinstance(predictive, Normal):
+        scores = score(comparison, k, rng)
+        return Scores(scores.observed[rows], scores.reference[rows]), sd
+    # A row that states no error must still be able to show a misfit.
+    sd, df = (
+        np.nan_to_num(sd, nan=float(np.nanmax(sd))),
+        np.broadcast_to(predictive.df, len(rows))[rows],
+    )
+    widening = special.stdtrit(np.minimum(df, 1e9), 0.975) / special.ndtri(0.975)
+    return score(_normal(comparison, rows, sd, df), k, rng), sd * widening
 
 
-def _normal(comparison: Comparison, rows: Bools, sd: Floats) -> Comparison:
-    predictive = Normal(comparison.predictive.mean[rows], sd)
+def _normal(
+    comparison: Comparison, rows: Bools, sd: Floats, df: Floats | float = np.inf
+) -> Comparison:
+    predictive = Normal(comparison.predictive.mean[rows], sd, df)
     return Comparison(
         comparison.observed[rows], predictive, comparison.design[rows], comparison.subject[rows]
     )
@@ -128,8 +136,8 @@ def _sizes(pairs: Pairs, rows: Bools, sd: Floats) -> Sizes:
     if spec.family == "normal":
         unit = pairs.unit[pairs.used][rows][0] or "units"
         return Sizes(residual, sd, np.full(len(sd), spec.margin) if spec.margin else sd, unit)
-    n = trials(spec, pairs.fields)[pairs.used][rows]
-    rate = comparison.predictive.mean[rows] / n
+    n = pairs.n[pairs.used][rows]
+    rate, sd = comparison.predictive.mean[rows] / n, np.maximum(sd, 0.5)
     if spec.family == "binomial":
         return Sizes(residual / n, sd / n, fold * rate * (1 - rate), PROBABILITY)
     return Sizes(

@@ -5,12 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whereoff.chain.inputs import Fields, Files
+from whereoff.chain.side_tables import Bound
 from whereoff.chain.spec import Interface, Side
 from whereoff.readers.matching import match_replicates
+from whereoff.readers.names import column_key
+from whereoff.readers.observations import read_observations
 from whereoff.readers.replicates import LongTable
-from whereoff.readers.table import column_key
-from whereoff.runtime.arrays import Floats
+from whereoff.runtime.arrays import Bools, Floats
 from whereoff.runtime.errors import InputError, suggest
+
+_POPULATION_DRAWS = 1000
+_LEAST_INDIVIDUALS = 20
+_LARGEST_ARM = 2000
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,9 @@ class Values:
     """0 where the side is exact; NaN where it states an error, but not for this row."""
     draws: Floats | None = None
     draw_names: tuple[str, ...] = ()
+    df: Floats | float = np.inf
+    """Of a standard error that was worked out from an SD of n subjects."""
+    censored: Bools | None = None
 
     @property
     def is_exact(self) -> bool:
@@ -34,7 +43,7 @@ class Values:
         if self.draws is not None:
             return from_draws(np.log(np.where(self.draws > 0, self.draws, np.nan)), self.draw_names)
         value = np.where(self.value > 0, self.value, np.nan)
-        return Values(np.log(value), np.where(self.se == 0, 0, self.se / value))
+        return replace(self, value=np.log(value), se=np.where(self.se == 0, 0, self.se / value))
 
 
 def from_draws(draws: Floats, names: tuple[str, ...]) -> Values:
@@ -42,9 +51,15 @@ def from_draws(draws: Floats, names: tuple[str, ...]) -> Values:
 
 
 def read_side(
-    side: Side, interface: Interface, fields: Fields, files: Files, recomputed: Floats | None
+    bound: Bound,
+    interface: Interface,
+    rows: Fields,
+    files: Files,
+    recomputed: list[Floats] | None,
+    rng: np.random.Generator,
 ) -> Values:
-    """`recomputed` are the values that a profile gave."""
+    """`rows` are the interface's, and `recomputed` the values that a profile gave for each."""
+    side, fields, is_observed = bound.side, bound.fields, bound.is_observed
     if side.draws:
         long = files.long(side.draws)
         keys = _draw_keys(interface, fields, long)
@@ -54,16 +69,58 @@ def read_side(
         files.sources.append(matched.source)
         names = matched.names or [str(i) for i in range(1, matched.values.shape[1] + 1)]
         return from_draws(matched.values, tuple(names))
-    value = recomputed
-    if value is None:
-        value = fields.numbers(side.value if side.events is None else side.events)
-    return Values(value, _standard_error(side, fields, value))
+    many, censored = recomputed or bound.population, None
+    if many is not None and max(map(len, many)) > 1:
+        return _population(many, interface, rows, rng)
+    if many is not None:
+        value = np.array([values[0] if len(values) else np.nan for values in many])
+    elif is_observed:
+        value, censored = _measured(side, fields)
+    else:
+        value = fields.numbers(side.value)
+    se, df = _standard_error(side, fields, value)
+    return Values(value, se, df=df, censored=censored)
 
 
-def _standard_error(side: Side, fields: Fields, value: Floats) -> Floats:
+def _measured(side: Side, fields: Fields) -> tuple[Floats, Bools | None]:
+    """Observed values may be bounds: marked by CENS, or typed as BLQ or <0.05."""
+    if not isinstance(side.value, str) or not fields.has_table:
+        return fields.numbers(side.value if side.events is None else side.events), None
+    table = fields.table
+    if table.is_numeric(side.value) and not table.has("CENS"):
+        return table.numbers(side.value), None
+    found = read_observations(table.renamed({"DV": side.value}), limit_needed=False)
+    return found.value, found.side == 1
+
+
+def _population(
+    many: list[Floats], interface: Interface, fields: Fields, rng: np.random.Generator
+) -> Values:
+    """Virtual individuals. Their mean, where the observed side states its own sampling error."""
+    many = [values[np.isfinite(values)] for values in many]
+    observed = interface.observed
+    if (
+        observed.states_error
+        or observed.draws
+        or any(0 < len(v) < _LEAST_INDIVIDUALS for v in many)
+    ):
+        return Values(np.array([v.mean() if len(v) else np.nan for v in many]), np.zeros(len(many)))
+    sizes = (
+        np.nan_to_num(fields.numbers(observed.n or 1.0), nan=1).clip(1, _LARGEST_ARM).astype(int)
+    )
+    draws = [
+        rng.choice(values, (_POPULATION_DRAWS, n)).mean(axis=1)
+        if len(values)
+        else np.full(_POPULATION_DRAWS, np.nan)
+        for values, n in zip(many, sizes, strict=True)
+    ]
+    return from_draws(np.array(draws), ())
+
+
+def _standard_error(side: Side, fields: Fields, value: Floats) -> tuple[Floats, Floats | float]:
     """Each row takes the first that it has of se, sd over the root of n, and cv likewise."""
     if not side.states_error:
-        return np.zeros(len(value))
+        return np.zeros(len(value)), np.inf
     se, sd, cv = (fields.numbers(cell) for cell in (side.se, side.sd, side.cv))
     for key, values in (("se", se), ("sd", sd), ("cv", cv)):
         fields.refuse(values < 0, key, getattr(side, key), "but it cannot be negative.")
@@ -72,13 +129,13 @@ def _standard_error(side: Side, fields: Fields, value: Floats) -> Floats:
     n = fields.numbers(1.0 if side.n is None else side.n)
     fields.refuse(n < 1, "n", side.n, "but n counts subjects, and must be at least 1.")
     sd = np.where(np.isnan(sd), cv / 100 * np.abs(value), sd)
-    return np.where(np.isnan(se), sd / np.sqrt(n), se)
+    return np.where(np.isnan(se), sd / np.sqrt(n), se), np.where(n > 1, n - 1, np.inf)
 
 
 def _draw_keys(interface: Interface, fields: Fields, long: LongTable) -> list[str]:
     named = [interface.cluster, interface.id, interface.time, *interface.by]
     keys = [name for name in dict.fromkeys(named) if name and long.head.has(name)]
-    if len(fields) > 1 and not keys and not long.head.has("ROW"):
+    if len(fields) > 1 and not keys and not long.head.has("ROW") and not long.positional:
         raise InputError(
             f"{long.head.name} does not say which row each draw belongs to. Give it a column ROW, "
             "or the column that id names."
@@ -91,9 +148,9 @@ def _draw_column(side: Side, long: LongTable, keys: list[str]) -> str:
     if isinstance(side.value, str):
         head.cells(side.value)
         return side.value
-    taken = {column_key(name) for name in (*keys, "ROW", "ID", "", long.replicate_column)}
+    taken = {column_key(name) for name in (*keys, "ROW", "ID", "", long.column("REP"))}
     others = [name for name in head.columns if column_key(name) not in taken]
-    candidates = [name for name in ("DV", "VALUE") if head.has(name)] or others
+    candidates = [name for name in ("DV", "VALUE") if long.column(name)] or others
     if len(candidates) != 1 or side.value is not None:
         raise InputError(
             f'say which column of {head.name} holds the draws, with value = "NAME". '

@@ -32,12 +32,15 @@ class Column(Schema):
 class Profile(Schema):
     table: str
     time: str = "TIME"
-    value: str = "DV"
+    value: str | None = None
     unit: str | None = None
-    time_unit: str = "h"
+    time_unit: str | None = None
 
 
 class Side(Schema):
+    table: str | None = None
+    where: dict[str, Cells] = Field(default_factory=dict)
+    id: str | None = None
     value: Cell | None = None
     se: Cell | None = None
     sd: Cell | None = None
@@ -61,6 +64,12 @@ class Side(Schema):
             raise ValueError("give only one of value, events, draws and profile.")
         if not given and not self.draws:
             raise ValueError("give a value, events, draws or a profile.")
+        if (self.where or self.id) and not (self.table or self.profile):
+            raise ValueError("where and id on a side need its own table or profile.")
+        if self.table and (self.draws or self.profile or self.events is not None):
+            raise ValueError("a table of its own goes with value.")
+        if self.profile and self.profile.unit and self.unit:
+            raise ValueError("give the unit in the profile or beside it, not in both.")
         if self.draws and self.states_error:
             raise ValueError("draws carry their own uncertainty. Remove se, sd and cv.")
         return self

@@ -45,7 +45,7 @@ def folds(pairs: Pairs) -> Floats:
         return np.exp(np.clip(residuals.raw(comparison), -700, 700))
     y, mean = comparison.observed, comparison.predictive.mean
     logged = "log" in str(pairs.spec.predicted.scale or pairs.spec.observed.scale).casefold()
-    positive = (y > 0) & (mean > 0) & (not logged)
+    positive = (y > 0) & (mean > (1e-4 if comparison.is_discrete else 0)) & (not logged)
     return np.where(positive, y / np.where(positive, mean, 1), np.nan)
 
 

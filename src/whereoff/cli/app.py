@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -24,6 +25,9 @@ RESULTS = Path("whereoff-results")
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]
 Seed = Annotated[int, Option(help="The seed of all random draws.")]
 By = Annotated[str, Option(metavar="COLUMN", help="Group by this column; none for no groups.")]
+Dataset = Annotated[
+    Path | None, Option(metavar="FILE", help="The dataset of a run, if not beside it.")
+]
 Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="KNOWN=YOURS", help="Map a column name, such as DV=Conc."),
@@ -40,11 +44,19 @@ def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
     return pairs
 
 
-def _factors(given: list[str] | None) -> dict[str, float]:
+def _numbers(option: str, given: dict[str, str]) -> dict[str, float]:
     try:
-        return {name: float(value) for name, value in _pairs("--factor", given).items()}
+        return {name: float(value) for name, value in given.items()}
     except ValueError as error:
-        raise InputError(f"--factor is {given}. Write it like rat=0.001.") from error
+        raise InputError(f"{option} needs a number, with a decimal point: {error}.") from error
+
+
+def _by_endpoint(option: str, given: list[str] | None, numeric: bool = False) -> object:
+    """One value for all endpoints, or DVID=VALUE for each."""
+    bare = given is not None and len(given) == 1 and "=" not in given[0]
+    pairs = {"": given[0]} if given and bare else _pairs(option, given)
+    values: Mapping[str, object] = _numbers(option, pairs) if numeric else pairs
+    return values[""] if bare else values or None
 
 
 def _print_version(wanted: bool) -> None:
@@ -79,9 +91,11 @@ def demo(
 
 @app.command()
 def species(
-    data: Annotated[Path, Argument(help="Observations with predictions or residuals.")],
+    data: Annotated[
+        list[str], Argument(help="A table with predictions or residuals, or a run's folder.")
+    ],
     simulations: Annotated[
-        Path | None, Option(metavar="FILE", help="Replicates of the data.")
+        list[str] | None, Option(metavar="FILE", help="Replicates of the data.")
     ] = None,
     held_out: Annotated[
         bool, Option("--held-out", help="The data were not used in the fit.")
@@ -92,14 +106,24 @@ def species(
     ] = None,
     column: Columns = None,
     scale: Annotated[
-        str | None, Option(help="log, linear, or logged if DV is a natural log already.")
+        list[str] | None,
+        Option(
+            metavar="[DVID=]SCALE", help="log, linear, or logged if DV is a natural log already."
+        ),
     ] = None,
     outcome: Annotated[
-        str | None, Option(help="continuous, binary, count, ordinal or tte.")
+        list[str] | None,
+        Option(metavar="[DVID=]KIND", help="continuous, binary, count, ordinal or tte."),
     ] = None,
     margin: Annotated[float, Option(help="The fold change that matters, for ratios and odds.")] = 2,
     margin_sd: Annotated[float, Option(help="The same in predictive SDs, for other sizes.")] = 1,
-    lloq: Annotated[float | None, Option(help="The lower limit of quantification.")] = None,
+    lloq: Annotated[
+        list[str] | None, Option(metavar="[DVID=]LIMIT", help="The lower limit of quantification.")
+    ] = None,
+    ids: Annotated[
+        str | None, Option(help="If an ID returns: runs for a new subject, labels for the same.")
+    ] = None,
+    dataset: Dataset = None,
     censoring: Annotated[
         str, Option(help="For pd and NPDE of censored rows: cdf, omit, ipred or ppred.")
     ] = "cdf",
@@ -129,14 +153,16 @@ def species(
             by=by,
             within=within or [],
             columns=_pairs("--column", column),
-            scale=scale,
-            outcome=outcome,
+            scale=_by_endpoint("--scale", scale),
+            outcome=_by_endpoint("--outcome", outcome),
             margin=margin,
             margin_sd=margin_sd,
-            lloq=lloq,
+            lloq=_by_endpoint("--lloq", lloq, numeric=True),
             censoring=censoring,
             posterior=posterior,
-            factors=_factors(factor),
+            factors=_numbers("--factor", _pairs("--factor", factor)),
+            ids=ids,
+            dataset=dataset,
             accept=accept or [],
         )
         report = result.write(out)
@@ -145,7 +171,11 @@ def species(
 
 @app.command()
 def estimates(
-    table: Annotated[Path, Argument(help="SPECIES, ESTIMATE and SE; optionally PARAMETER.")],
+    table: Annotated[str, Argument(help="SPECIES, ESTIMATE and SE; or a fit, with --parameter.")],
+    parameter: Annotated[
+        list[str] | None,
+        Option(metavar="SPECIES=NAME", help="Take a species' estimate from a fit."),
+    ] = None,
     covariance: Annotated[
         Path | None, Option(metavar="FILE", help="The estimates' covariance.")
     ] = None,
@@ -161,7 +191,12 @@ def estimates(
 
     with working():
         result = compare_estimates(
-            table, covariance, by=by, log=log, columns=_pairs("--column", column)
+            table,
+            covariance,
+            by=by,
+            log=log,
+            columns=_pairs("--column", column),
+            parameters=_pairs("--parameter", parameter),
         )
         report = result.write(out)
     show(result, report)
@@ -180,6 +215,22 @@ def chain(
         result = diagnose_chain(file, seed=seed)
         report = result.write(out)
     show(result, report)
+
+
+@app.command()
+def read(
+    file: Annotated[list[str], Argument(help="A file or a run's folder. Several are merged.")],
+    dataset: Dataset = None,
+    column: Columns = None,
+    out: Out = RESULTS,
+) -> None:
+    """Say what was understood of a file, and write it as table.csv."""
+    from whereoff.api.read import read as read_source
+
+    with working():
+        result = read_source(file, dataset=dataset, columns=_pairs("--column", column))
+        table = result.write(out)
+    show(result, table)
 
 
 def main() -> None:

@@ -47,6 +47,7 @@ def show(result: "Result", report: Path) -> None:
     if verdicts:
         console.print()
         console.print(table)
-    cautions = len(content["cautions"])
+    console.print()
+    cautions = len(content.get("cautions", []))
     more = f", with {cautions} caution{'s' * (cautions > 1)}" * bool(cautions)
-    console.print(_text(f"\nReport{more}: {report}"), soft_wrap=True)
+    console.print(_text(f"{report.stem.capitalize()}{more}: {report}"), soft_wrap=True)

@@ -25,11 +25,18 @@ class Point:
 class Normal:
     mean: Floats
     sd: Floats
+    df: Floats | float = np.inf
+    """Finite where `sd` was estimated from few subjects, which makes this Student's t."""
 
     def step(self, y: Floats) -> tuple[Floats, Floats]:
         """P(Y < y) and P(Y <= y)."""
-        p = special.ndtr((y - self.mean) / self.sd)
+        p = special.ndtr(self.normal_score(y))
         return p, p
+
+    def normal_score(self, y: Floats) -> Floats:
+        t = (y - self.mean) / self.sd
+        tail = np.maximum(special.stdtr(np.minimum(self.df, 1e9), -np.abs(t)), 1e-300)
+        return np.where(np.isinf(self.df), t, -np.sign(t) * special.ndtri(tail))
 
 
 @dataclass(frozen=True)

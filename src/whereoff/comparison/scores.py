@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from whereoff.comparison import residuals
 from whereoff.comparison.core import Comparison
-from whereoff.comparison.predictive import Discrete, Draws
+from whereoff.comparison.predictive import Discrete, Draws, Normal
 from whereoff.runtime.arrays import Floats, Ints, Labels, dense_codes, group_means, row_slices
 
 # Past this SD the steps of a count are too fine to matter.
@@ -39,8 +39,11 @@ def score(
     if isinstance(predictive, Discrete):
         observed = _mean_score(*predictive.step(comparison.observed))
     else:
+        assert isinstance(predictive, Normal)
         drawn = residuals.quantile(residuals.prediction_discrepancy(comparison, rng))
-        observed = np.where(comparison.censored, drawn, residuals.standardized(comparison))
+        observed = np.where(
+            comparison.censored, drawn, predictive.normal_score(comparison.observed)
+        )
     if correlation is None:
         correlation = within_correlation(observed, comparison.subject)
     reference = normal_reference(comparison.subject, correlation, k, rng)
@@ -90,7 +93,8 @@ def _mean_score(below: Floats, upto: Floats) -> Floats:
 
 def _make_discrete(latent: Floats, predictive: Discrete) -> None:
     """Turn normal replicates, in place, into the scores of the counts that they fall on."""
-    stepped = predictive.sd <= _SMOOTH_SD
+    # An outcome that is all but certain would never vary in the replicates, and test nothing.
+    stepped = (predictive.sd <= _SMOOTH_SD) & (predictive.sd > 0.05)
     if not stepped.any():
         return
     start = np.floor(predictive.mean - 6 * predictive.sd) - 1

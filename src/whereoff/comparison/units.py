@@ -23,6 +23,7 @@ def _registry() -> "pint.UnitRegistry[Any]":
     registry.define("mcg = microgram")
     registry.define("hrs = hour")
     registry.define("wk = week")
+    registry.define("bpm = 1 / minute")
     registry.define("fraction = 1 = proportion = ratio = fold")
     registry.define("point = [score] = points = score")
     for name in ("IU", "copies", "cells", "events"):
@@ -34,6 +35,7 @@ def _parse(text: str) -> Any:
     import pint
 
     spelt = text.translate({ord("\u00b7"): "*", ord("\u22c5"): "*", ord("\u00d7"): "*"})
+    spelt = re.sub(r"(?i)^(percentage |% ?)points?$|^pp$", "%", spelt)
     spelt = re.sub(r"(?<=[^\W\d])\.(?=[^\W\d])", "*", spelt.replace("**", "^"))
     spelt = re.sub(r"(?<=[^\W\d])(-\d)\b", r"^\1", spelt)
     unknown = InputError(
@@ -54,6 +56,14 @@ def check_unit(text: str) -> None:
     _parse(text)
 
 
+def is_unit(text: str) -> bool:
+    try:
+        _parse(text)
+    except InputError:
+        return False
+    return True
+
+
 def conversion(source: str, target: str, molecular_weight: float | None = None) -> float | None:
     """The factor that turns `source` into `target`, or None if they measure different things.
 
@@ -61,6 +71,9 @@ def conversion(source: str, target: str, molecular_weight: float | None = None) 
     """
     if source == target:
         return 1.0
+    # HbA1c in % and in mmol/mol are both pure numbers, but not ten times each other.
+    if _parse(source).dimensionless and ("/" in source) != ("/" in target):
+        return None
     ratio = _parse(source) / _parse(target)
     candidates = [ratio]
     if molecular_weight is not None:

@@ -104,6 +104,11 @@ def against_zero(group: str, reading: Reading) -> Test:
 def against_others(group: str, reading: Reading, others: Sequence[Reading]) -> Test:
     score = combine([(1, reading.score), *pooled([other.score for other in others], -1)])
     size = combine([(1, reading.size), *pooled([other.size for other in others], -1)])
+    if (
+        reading.design.probe.pattern == "spread"
+    ):  # A share of the others' spread, not of the stated.
+        theirs = max(1 + combine(pooled([other.size for other in others])).observed, 0.05)
+        size = replace(size, value=size.value / theirs, variance=size.variance / theirs**2)
     return Test(group, reading.design.probe, "other groups", score, size, reading)
 
 

@@ -14,8 +14,8 @@ from whereoff.patterns import contrasts
 from whereoff.patterns.contrasts import Test, against_others, against_zero, in_common
 from whereoff.patterns.family import ALPHA, Adjust, Family
 from whereoff.patterns.findings import Finding, finding
-from whereoff.patterns.probes import Probe
-from whereoff.patterns.readings import Block, Readings, read
+from whereoff.patterns.probes import OFFSET, Probe
+from whereoff.patterns.readings import Block, Reading, Readings, read
 from whereoff.patterns.sample import ALL, Sample
 from whereoff.patterns.studies import StudyVariation, allow_for_studies, study_variation
 from whereoff.patterns.subgroups import set_aside, subgroup_tests
@@ -23,6 +23,9 @@ from whereoff.runtime.arrays import Bools
 
 # A fault common to all groups shows in each by a somewhat different amount: this share of it.
 _UNEVENNESS = 0.3
+_OWN_SIGNAL = 0.05
+
+_Contrast = Callable[[Probe], bool]
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,21 @@ class _Survey:
     def first_tests(self) -> list[Test]:
         """The family: every test, before anything is set aside."""
         tests = subgroup_tests(self.readings)
-        tests += self._group_tests(_only(self.readings, _not_subgroup), set(), not self.held_out)
+        tests += self._group_tests(
+            _only(self.readings, _not_subgroup), set(), lambda _: not self.held_out
+        )
         return tests + self._shared_tests(self.readings, set())
 
     def resolve(self, adjust: Adjust, shared_name: str) -> Searched:
-        shared = self._widespread(adjust)
-        contrast = not self.held_out or any(map(_is_shape_or_offset, shared))
+        shared, in_most = self._widespread(adjust)
+
+        def contrast(probe: Probe) -> bool:
+            """Whether to judge a group against the others, and not against the prediction."""
+            # A fit cannot leave most groups off one way, so then the odd one out is the right one.
+            if probe in in_most or OFFSET in in_most:
+                return False
+            return not self.held_out or probe in shared or any(map(_is_shape_or_offset, shared))
+
         subgroups, rest = set_aside(
             self.blocks, self.readings, self._read, adjust, shared, self.held_out
         )
@@ -108,34 +120,37 @@ class _Survey:
             return replace(test, score=test.score.widened(slack**2))
         return replace(test, one_sided=pattern != "spread" or self.sample.spread == "excess")
 
-    def _group_tests(self, readings: Readings, aside: set[str], contrast: bool) -> list[Test]:
+    def _group_tests(self, readings: Readings, aside: set[str], contrast: _Contrast) -> list[Test]:
         tests = []
-        for by_group in readings.values():
+        for probe, by_group in readings.items():
             for group, reading in by_group.items():
                 others = {g: r for g, r in by_group.items() if g != group}
                 clean = [r for g, r in others.items() if g not in aside]
-                if not contrast or not others:
+                if not contrast(probe) or not others:
                     tests.append(self._tuned(against_zero(group, reading)))
                 elif clean or group in aside:
-                    peers = clean or list(others.values())
-                    test = self._tuned(against_others(group, reading, peers))
-                    common = min(abs(contrasts.common_value(p)) for p in (peers, [reading, *peers]))
-                    tests.append(
-                        replace(test, score=test.score.widened((_UNEVENNESS * common) ** 2))
-                    )
+                    tests.append(self._against(group, reading, clean or list(others.values())))
         return tests
 
+    def _against(self, group: str, reading: Reading, peers: list[Reading]) -> Test:
+        test = self._tuned(against_others(group, reading, peers))
+        common = min(abs(contrasts.common_value(some)) for some in (peers, [reading, *peers]))
+        test = replace(test, score=test.score.widened((_UNEVENNESS * common) ** 2))
+        # A group that agrees with the prediction is not at fault for differing from the others.
+        own = contrasts.p_in_direction(reading, reading.score.value[0])
+        return test.provided(own) if own > _OWN_SIGNAL else test
+
     def _step_down(
-        self, readings: Readings, aside: set[str], contrast: bool, adjust: Adjust
+        self, readings: Readings, aside: set[str], contrast: _Contrast, adjust: Adjust
     ) -> list[Test]:
         aside = set(aside)
         while True:
             tests = self._group_tests(readings, aside, contrast)
             worst = _strongest(t for t in tests if t.group not in aside and adjust(t) <= ALPHA)
-            if worst is None or worst.group is None or not contrast:
+            if worst is None or worst.group is None:
                 return tests
             # Of the last two, neither can be the yardstick for the other.
-            if len(readings[worst.probe].keys() - aside) == 2:
+            if contrast(worst.probe) and len(readings[worst.probe].keys() - aside) == 2:
                 return tests
             aside.add(worst.group)
 
@@ -166,27 +181,25 @@ class _Survey:
             tests.append(test)
         return tests
 
-    def _widespread(self, adjust: Adjust) -> set[Probe]:
-        """The patterns that are flagged when pooled, and are not the doing of a few groups."""
-        return {
-            test.probe
-            for test in self._shared_tests(self.readings, set())
-            if adjust(test) <= ALPHA
-            and contrasts.is_widespread(self.readings[test.probe], test.score.observed)
-            and not (
-                test.probe.pattern == "subgroup"
-                and contrasts.has_exception(self.readings[test.probe], test.score.observed)
-            )
-        }
+    def _widespread(self, adjust: Adjust) -> tuple[set[Probe], set[Probe]]:
+        """The patterns flagged when pooled that all groups show, and those that most do."""
+        shared, in_most = set(), set()
+        for test in self._shared_tests(self.readings, set()):
+            by_group, sign = self.readings[test.probe], test.score.observed
+            if adjust(test) <= ALPHA and contrasts.is_widespread(by_group, sign):
+                if not contrasts.has_exception(by_group, sign):
+                    shared.add(test.probe)
+                elif len(by_group) > 2:
+                    in_most.add(test.probe)
+        return shared, in_most
 
     def _dispersion_tests(
-        self, location: list[Test], aside: set[str], contrast: bool, adjust: Adjust
+        self, location: list[Test], aside: set[str], contrast: _Contrast, adjust: Adjust
     ) -> list[Test]:
         """Spread and autocorrelation, except where a misplaced mean may be their cause."""
         readings = _only(self.readings, lambda p: not p.is_location)
         flagged = [test for test in location if adjust(test) <= ALPHA]
-        contrast = contrast or any(not p.is_location for p in self._widespread(adjust))
-        tests = self._step_down(readings, set(), contrast, adjust)
+        tests = self._step_down(readings, aside, contrast, adjust)
         if flagged and not self.held_out:
             # Variances that absorbed a fault are too wide for the innocent, each by its own amount.
             tests = [t.provided(contrasts.p_in_direction(t.reading, 1)) for t in tests]

@@ -7,11 +7,13 @@ from typing import Literal
 import numpy as np
 
 from whereoff.patterns.findings import Finding
-from whereoff.patterns.sample import FOLD, Sample
+from whereoff.patterns.sample import FOLD, PROBABILITY, Sample
+from whereoff.runtime.arrays import Ints
 
 Verdict = Literal["misfit", "consistent", "inconclusive", "not-comparable"]
 
 _Z = 1.96
+_OUTLYING_SD = 4
 _WORST_FIRST: tuple[Verdict, ...] = ("misfit", "not-comparable", "inconclusive", "consistent")
 
 
@@ -50,6 +52,20 @@ def judge_unflagged(
         if varies and all(f.against != name for f in sized) and not _rows_inside(sample, group):
             return Judgement("inconclusive", f"there are too few rows for a trend with {name}")
     return Judgement("consistent", "its offset and trends lie inside the margin")
+
+
+def outliers(sample: Sample, group: str) -> Ints:
+    """The subjects whose mean residual is both beyond the margin and beyond chance.
+
+    One subject makes no pattern, but it may be the only one with its route or dose.
+    """
+    sizes, rows = sample.sizes, sample.group == group
+    subjects, codes = np.unique(sample.subject[rows], return_inverse=True)
+    residual, sd, margin = (
+        np.bincount(codes, v[rows]) for v in (sizes.residual, sizes.sd, sizes.margin)
+    )
+    far = np.abs(residual) > np.maximum(margin, _OUTLYING_SD * sd)
+    return subjects[far & (sizes.unit != PROBABILITY)]
 
 
 def _inside(finding: Finding, information: float) -> bool:

@@ -33,6 +33,8 @@ def subgroup_rows(sample: Sample, finding: Finding) -> Bools:
 
 def bins(x: Floats) -> Ints:
     """Nominal values where there are few; otherwise bins of about equal count."""
+    if not len(x):
+        return np.zeros(0, int)
     _, level, n = np.unique(x, return_inverse=True, return_counts=True)
     if len(n) <= _MOST_BINS and np.median(n) >= 3:
         return level

@@ -9,7 +9,7 @@ Decimal = Literal[".", ","]
 MISSING = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "null", "<na>", "-", "\u2013", "\u2014"})
 BELOW_LIMIT = re.compile(r"<?\s*(blq|bql|bloq|blloq|lloq|loq|lod|blod)", re.IGNORECASE)
 
-_POINT = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d{3})+|(?=\.\d))(\.\d*)?([eE][+-]?\d+)?")
+_POINT = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d{3})+|(?=\.\d))(\.\d*)?([eEdD][+-]?\d+)?")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}(['\u2019 \u00a0\u202f]\d{3})+([.,]\d*)?")
 _WHOLE = re.compile(r"[+-]?\d+([.,]0{1,2}|\.0{4,}|\.\d+[eE][+-]\d\d)")
@@ -26,7 +26,9 @@ def parse_number(cell: str, decimal: Decimal) -> float | None:
         cell = re.sub(r"[^\d.,+-]", "", cell)
     if decimal == ",":
         cell = cell.translate(_SWAP_MARKS)
-    return float(cell.replace(",", "")) if _POINT.fullmatch(cell) else None
+    return (
+        float(cell.replace(",", "").lower().replace("d", "e")) if _POINT.fullmatch(cell) else None
+    )
 
 
 def is_number(cell: str) -> bool:

@@ -1,12 +1,16 @@
 """A covariance matrix saved as a table, with a label above each column."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from whereoff.readers.table import Table, column_key
+from whereoff.readers.contents import Contents
+from whereoff.readers.names import column_key
+from whereoff.readers.table import Table, from_frame
 from whereoff.runtime.arrays import Floats
-from whereoff.runtime.errors import InputError
+from whereoff.runtime.errors import InputError, suggest
 
 
 def read_covariance(table: Table, labels: Sequence[str], se: Floats) -> Floats:
@@ -42,6 +46,32 @@ def read_covariance(table: Table, labels: Sequence[str], se: Floats) -> Floats:
             "No covariance can reach the product of its two standard errors."
         )
     return (matrix + matrix.T) / 2
+
+
+def select_parameters(
+    fit: Contents, chosen: Mapping[str, str], by: str
+) -> tuple[Table, Table | None]:
+    """A fit's estimates and covariance for {group: the fit's name for its parameter}."""
+    name = fit.table.name
+    if "estimates" not in fit.parts:
+        raise InputError(f"{name} holds no fit whose parameters could be chosen with --parameter.")
+    estimates = fit.parts["estimates"].set_index("PARAMETER")
+    spelling = {column_key(parameter): parameter for parameter in estimates.index}
+    for parameter in chosen.values() or [""]:
+        if column_key(parameter) not in spelling:
+            raise InputError(
+                f"Say which parameter of {name} is each group's, like --parameter "
+                f"rat={estimates.index[0]}. {suggest(parameter, estimates.index)}"
+            )
+    names, groups = [spelling[column_key(parameter)] for parameter in chosen.values()], list(chosen)
+    frame = estimates.loc[names, ["ESTIMATE", "SE"]].reset_index(drop=True).assign(**{by: groups})
+    table = replace(from_frame(frame, name), sha256=fit.table.sha256)
+    if "covariance" not in fit.parts:
+        return table, None
+    matrix = fit.parts["covariance"].set_index("PARAMETER").reindex(index=names, columns=names)
+    return table, from_frame(
+        pd.DataFrame(matrix.to_numpy(), columns=groups), f"the covariance of {name}"
+    )
 
 
 def _row_order(table: Table, labels: Sequence[str]) -> list[int]:

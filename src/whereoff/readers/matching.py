@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from whereoff.readers.joins import key_codes
 from whereoff.readers.replicates import LongTable, Stack, read_stack
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Ints
@@ -13,8 +14,6 @@ from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import Source
 
 MIN_REPLICATES = 20
-# Tables are often written with five significant digits.
-_TIME_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -34,15 +33,15 @@ def match_replicates(
     Rows match on ROW where the replicates have it, and `keys` must then agree. Otherwise they
     match on `keys`, with ties in file order. Rows that are not wanted may be there or not.
     """
-    by_row = long.head.has("ROW")
+    by_row = long.column("ROW") is not None
     stack = read_stack(long, [*keys, "ROW"] if by_row else keys, value)
     numbered = data if data.has("ROW") else data.with_column("ROW", range(1, len(data) + 1))
     if by_row:
-        ours, theirs = _key_codes(numbered, stack.keys, [*keys, "ROW"])
+        ours, theirs = key_codes(numbered, stack.keys, [*keys, "ROW"])
         # ROW may count from 0, or only observations, where the data have no such column.
         by_row = data.has("ROW") or not keys or bool(np.isin(ours[wanted], theirs).all())
     if not by_row:
-        ours, theirs = _key_codes(data, stack.keys, keys)
+        ours, theirs = key_codes(data, stack.keys, keys)
     mismatch = _Mismatch(numbered, long.head.name, [*keys, "ROW"] if by_row else list(keys))
     values = _arrange(stack, ours, theirs, wanted, mismatch)
     if np.isnan(values).any():
@@ -55,7 +54,7 @@ def match_replicates(
         )
     unused = {"match no observation in use": len(stack.value) - values.size}
     dropped = {reason: n for reason, n in unused.items() if n}
-    source = Source(long.head.name, long.head.sha256, len(stack.value), dropped)
+    source = Source(long.head.name, long.head.sha256, len(stack.value), dropped, long.head.notes)
     return Replicates(values, stack.replicate_names, source)
 
 
@@ -72,37 +71,6 @@ class _Mismatch:
             f"({self.data.name}, {self.data.place} {self.data.frame.index[row]}). "
             "Simulate every observation of this data set once in each replicate."
         )
-
-
-def _key_codes(data: Table, other: Table, keys: Sequence[str]) -> tuple[Ints, Ints]:
-    """A number for each row's key on both sides. Keys that the data lack get the last number."""
-    codes: Ints = np.zeros(len(data) + len(other), dtype=np.int64)
-    timed = [name for name in keys if name.upper() == "TIME"]
-    for name in keys:
-        if name not in timed:
-            labels = pd.Series([*data.labels(name), *other.labels(name)]).astype(str).str.casefold()
-            codes = _refine(codes, labels)
-    for name in timed:
-        ours = data.numbers(name)
-        theirs = _nearest_times(codes[: len(data)], ours, codes[len(data) :], other.numbers(name))
-        codes = _refine(codes, pd.Series([*ours, *theirs]))
-    ours_codes = codes[: len(data)]
-    return ours_codes, np.minimum(codes[len(data) :], ours_codes.max() + 1)
-
-
-def _refine(codes: Ints, values: pd.Series) -> Ints:
-    more, distinct = pd.factorize(values, use_na_sentinel=False)
-    return pd.factorize(codes * len(distinct) + more)[0]
-
-
-def _nearest_times(our_key: Ints, ours: Floats, their_key: Ints, theirs: Floats) -> Floats:
-    """Their times, replaced by ours where only rounding sets them apart."""
-    left = pd.DataFrame({"key": their_key, "time": theirs}).dropna().sort_values("time")
-    right = pd.DataFrame({"key": our_key, "time": ours, "ours": ours}).dropna().sort_values("time")
-    joined = pd.merge_asof(left, right, on="time", by="key", direction="nearest")
-    nearest = np.full(len(theirs), np.nan)
-    nearest[left.index] = joined["ours"]
-    return np.where(np.isclose(theirs, nearest, rtol=_TIME_TOLERANCE, atol=1e-9), nearest, theirs)
 
 
 def _arrange(stack: Stack, ours: Ints, theirs: Ints, wanted: Bools, mismatch: _Mismatch) -> Floats:

@@ -10,7 +10,12 @@ from whereoff.readers.cells import BELOW_LIMIT
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
 
-_BOUND = re.compile(r"(?:(?:blq|bql|bloq)\s*)?\(?\s*([<>])\s*=?\s*([-+\d.,eE]+)\)?", re.IGNORECASE)
+EXCLUDED = "LEFT_OUT"
+"""A column in which a reader gives its reason why a row is no observation."""
+
+_BOUND = re.compile(
+    r"(?:(?:blq|bql|bloq)\s*)?\(?\s*([<>])\s*=?\s*\(?([-+\d.,eE]+)\)?", re.IGNORECASE
+)
 _YES = {"1": 1, "-1": -1, "0": 0, "y": 1, "yes": 1, "true": 1, "n": 0, "no": 0, "false": 0}
 
 
@@ -39,15 +44,26 @@ def first_reasons(n: int, reasons: dict[str, Bools]) -> Labels:
     return found
 
 
-def read_observations(table: Table, lloq: float | None = None) -> Observations:
-    events = _events(table)
-    candidate = pd.isna(first_reasons(len(table), events))
+def read_observations(
+    table: Table, lloq: Floats | None = None, *, limit_needed: bool = True
+) -> Observations:
+    """`lloq` overrules the column where it is finite. A BLQ without a limit is an error if `limit_needed`."""
+    reason = event_reasons(table)
+    candidate = pd.isna(reason)
     value, limit = np.full((2, len(table)), np.nan)
     side = np.zeros(len(table), dtype=int)
     if table.has("DV") and candidate.any():
-        value[candidate], side[candidate], limit[candidate] = _values(table.take(candidate), lloq)
-        events["DV is missing"] = np.isnan(value)
-    return Observations(first_reasons(len(table), events), value, side, limit)
+        value[candidate], side[candidate], limit[candidate] = _values(
+            table.take(candidate), None if lloq is None else lloq[candidate], limit_needed
+        )
+        reason[candidate & np.isnan(value) & (side == 0)] = "DV is missing"
+    return Observations(reason, value, side, limit)
+
+
+def event_reasons(table: Table) -> Labels:
+    """Why each row is no observation, whatever its DV; None if it may be one."""
+    stated = table.labels(EXCLUDED) if table.has(EXCLUDED) else np.full(len(table), None)
+    return np.where(pd.notna(stated), stated, first_reasons(len(table), _events(table)))
 
 
 def optional_numbers(table: Table, name: str) -> Floats:
@@ -70,36 +86,28 @@ def _events(table: Table) -> dict[str, Bools]:
     if table.has("AMT"):
         # An amount on every observation describes the subject's dose; it does not give one.
         return {} if is_set("AMT")[filled].all() else {"a dose (AMT is not 0)": is_set("AMT")}
-    return {"no observation (DV and every residual are 0)": _blank_residuals(table)}
+    return {}
 
 
-def _blank_residuals(table: Table) -> Bools:
-    """NONMEM's mark for a dose row, in a table that lists neither EVID, MDV nor AMT."""
-    names = [name for name in ("RES", "WRES", "CWRES") if table.has(name)]
-    if not names or not table.has("DV") or not table.is_numeric("DV"):
-        return np.zeros(len(table), bool)
-    blank = np.all([table.numbers(name) == 0 for name in names], axis=0)
-    return blank & (table.numbers("DV") == 0) & (not blank.all()) & (_flags(table) == 0)
-
-
-def _values(table: Table, lloq: float | None) -> tuple[Floats, Ints, Floats]:
+def _values(table: Table, lloq: Floats | None, limit_needed: bool) -> tuple[Floats, Ints, Floats]:
     plain, typed = _without_bounds(table)
     value = plain.numbers("DV")
     flags = _flags(table)
     side = np.where(typed != 0, typed, flags)
-    limit = optional_numbers(table, "LLOQ") if lloq is None else np.full(len(table), lloq)
+    limit = optional_numbers(table, "LLOQ")
+    limit = limit if lloq is None else np.where(np.isnan(lloq), limit, lloq)
     marked = (flags == 1) & (limit > 0)
     if marked.any() and np.allclose(value[marked], np.log(limit[marked]), atol=1e-3):
         limit = np.log(np.where(limit > 0, limit, np.nan))  # DV is logged, and LLOQ is not.
     limit = np.where((typed == 1) & np.isfinite(value), value, limit)
     placeholder = (value == 0) & (np.nanmin(value[side == 0], initial=np.inf) > 0)
     table.refuse(
-        (side == 1) & np.isnan(limit) & (np.isnan(value) | placeholder),
-        "DV" if (typed == 1).any() else _flag_column(table) or "DV",
+        (side == 1) & np.isnan(limit) & (np.isnan(value) | placeholder) & limit_needed,
+        "DV" if (typed == 1).any() else table.find("CENS") or "DV",
         "but the limit of quantification is not given. Add an LLOQ column, or use --lloq.",
     )
     limit = np.where((side == 1) & np.isnan(limit), value, limit)
-    side = np.where(value < limit, 1, side)
+    side = np.where(value < limit, 1, np.where((side == -1) & np.isnan(value), 0, side))
     return np.where(side == 1, limit, value), side, limit
 
 
@@ -118,12 +126,8 @@ def _without_bounds(table: Table) -> tuple[Table, Ints]:
     return table.with_column("DV", np.array(texts, dtype=object)[codes]), np.array(sides)[codes]
 
 
-def _flag_column(table: Table) -> str | None:
-    return next((name for name in ("CENS", "BLQ", "BQL", "BLOQ") if table.has(name)), None)
-
-
 def _flags(table: Table) -> Ints:
-    name = _flag_column(table)
+    name = table.find("CENS")
     if name is None:
         return np.zeros(len(table), dtype=int)
     flags = np.array([_YES.get((label or "0").casefold(), 9) for label in table.labels(name)])

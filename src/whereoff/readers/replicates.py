@@ -1,23 +1,24 @@
 """Long tables of replicates or draws, read in pieces so that memory follows the values kept."""
 
-import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from whereoff.readers.cells import MISSING, proven_marks
-from whereoff.readers.table import Table, TableLike, from_frame
+from whereoff.readers.cells import proven_marks
+from whereoff.readers.chunks import CHUNK_BYTES, RaggedError, parse, with_commas
+from whereoff.readers.files import refuse_above, unpacked_size
+from whereoff.readers.names import column_key
+from whereoff.readers.table import Table, from_rows
 from whereoff.readers.text import Layout, find_layout
 from whereoff.runtime.arrays import Floats, Ints
 from whereoff.runtime.errors import InputError
-from whereoff.runtime.provenance import file_hash
 
 MAX_VALUES = 200_000_000
-REPLICATE_NAMES = ("REP", "SIM", "IREP", "NSIM", "SIM.ID", "DRAW", "REPLICATE")
-_PIECE_ROWS = 500_000
+_MAX_BYTES = 1 << 35
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,32 @@ class LongTable:
 
     head: Table
     """The first rows, for choosing columns."""
-    pieces: Callable[[], Iterator[Table]]
+    read: Callable[[list[str]], Iterator[pd.DataFrame]]
+    """Yields these columns of the head, piece by piece."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The column that stands for each name that the user has mapped."""
+    positional: bool = False
+    """Each replicate lists the rows of the data in order, with no keys."""
+    posterior: bool = False
+    observed: Floats | None = None
+    """The values that the replicates were fitted to, where the file has them."""
 
-    @property
-    def replicate_column(self) -> str | None:
-        return next((name for name in REPLICATE_NAMES if self.head.has(name)), None)
+    def column(self, name: str) -> str | None:
+        return self.head.find(self.names.get(column_key(name), name))
+
+    def pieces(self, names: Sequence[str]) -> Iterator[Table]:
+        for name in names:
+            self.head.cells(self.names.get(column_key(name), name))
+        columns = {name: str(self.column(name)) for name in names}
+        for frame in self.read(list(dict.fromkeys(columns.values()))):
+            piece = pd.DataFrame(
+                {name: frame[column] for name, column in columns.items()}, copy=False
+            )
+            yield replace(self.head, frame=piece)
 
     def renamed(self, names: Mapping[str, str]) -> "LongTable":
-        return LongTable(
-            self.head.renamed(names), lambda: (p.renamed(names) for p in self.pieces())
-        )
+        known = {column_key(k): v for k, v in names.items() if self.head.has(v)}
+        return replace(self, names={**self.names, **known})
 
 
 @dataclass(frozen=True)
@@ -50,58 +67,68 @@ class Stack:
     value: Floats
 
 
-def open_long(source: TableLike, role: str) -> LongTable:
-    if isinstance(source, pd.DataFrame):
-        table = from_frame(source, role)
-        return LongTable(replace(table, frame=table.frame.head(200)), lambda: iter([table]))
-    layout = find_layout(Path(source))
+def long_from_table(table: Table) -> LongTable:
+    def read(columns: list[str]) -> Iterator[pd.DataFrame]:
+        yield pd.DataFrame({column: table.cells(column) for column in columns}, copy=False)
+
+    return LongTable(replace(table, frame=table.frame.head(200)), read)
+
+
+def long_from_text(path: Path) -> LongTable:
+    layout = find_layout(path)
     if not layout.sample:
-        raise InputError(f"{layout.path} has a header but no data. Check that it was saved whole.")
-    width = len(layout.header)
-    rows = [[*cells, *[""] * width][:width] for _, cells in layout.sample]
-    frame = pd.DataFrame(rows, index=[line for line, _ in layout.sample], columns=layout.header)
-    head = Table(layout.path.name, frame, file_hash(layout.path))
-    return LongTable(head, lambda: _pieces(layout, head))
+        raise InputError(f"{path} has a header but no data. Check that it was saved whole.")
+    refuse_long(path, float(np.mean([len(",".join(cells)) + 1 for _, cells in layout.sample])))
+    head = from_rows(path, layout.header, layout.sample, layout.units)
+    return LongTable(head, partial(_pieces, layout))
 
 
-def _pieces(layout: Layout, head: Table) -> Iterator[Table]:
+def refuse_long(path: Path, bytes_per_row: float) -> None:
+    """Before reading: twice the limit, since later rows may be longer than the first."""
+    size = unpacked_size(path)
+    refuse_above(path, size, _MAX_BYTES)
+    refuse_values(path.name, int(size / bytes_per_row / 2))
+
+
+def refuse_values(name: str, values: int) -> None:
+    if values > MAX_VALUES:
+        raise InputError(
+            f"{name} has more than the limit of {MAX_VALUES:,} rows. "
+            "Keep fewer replicates; 1,000 are plenty."
+        )
+
+
+def _pieces(layout: Layout, columns: list[str]) -> Iterator[pd.DataFrame]:
     marks = proven_marks(cell for _, cells in layout.sample for cell in cells)
+    delimiter, line = layout.delimiter or ",", layout.skipped_lines + 1
+    decimal = "," if marks == {","} and delimiter != "," else "."
+    width, wanted = len(layout.sample[0][1]), [layout.header.index(name) for name in columns]
     with layout.open() as stream:
-        try:
-            for frame in pd.read_csv(
-                stream,
-                sep=layout.delimiter or r"\s+",
-                header=None,
-                names=range(max(len(layout.header), len(layout.sample[0][1]))),
-                decimal="," if marks == {","} and layout.delimiter != "," else ".",
-                na_values=list(MISSING),
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                low_memory=False,
-                chunksize=_PIECE_ROWS,
-            ):
-                if not isinstance(frame.index, pd.RangeIndex):
-                    raise csv.Error("a row has more cells than the header")
-                frame = frame.iloc[:, : len(layout.header)].set_axis(layout.header, axis=1)
-                frame.index += layout.skipped_lines + 1
-                yield replace(head, frame=frame.dropna(how="all"))
-        except pd.errors.ParserError as error:
-            raise csv.Error("its rows do not all have one cell per column") from error
+        while text := stream.read(CHUNK_BYTES):
+            chunk = (text + stream.readline(CHUNK_BYTES)).encode()
+            try:
+                chunk = chunk if layout.delimiter else with_commas(chunk)
+                frame = parse(chunk, width, wanted, delimiter=delimiter, decimal=decimal)
+            except RaggedError as error:
+                raise InputError(
+                    f"{layout.path.name}: its rows do not all have one cell per column ({error}). "
+                    "Check that it was saved whole."
+                ) from error
+            frame = frame.set_axis(columns, axis=1).set_axis(pd.RangeIndex(line, line + len(frame)))
+            line += len(frame)
+            blank = frame.iloc[:, 0].isna()
+            yield frame.dropna(how="all") if blank.any() else frame
 
 
 def read_stack(long: LongTable, keys: Sequence[str], value: str) -> Stack:
     """Read the `value` column, keeping each distinct combination of `keys` only once."""
-    replicate_column = long.replicate_column
-    known_keys, known_replicates = _Distinct(keys), _Distinct([replicate_column or ""])
+    replicate_column = "REP" if long.column("REP") not in (None, long.column(value)) else None
+    known_keys, known_replicates = _Distinct(keys), _Distinct(["REP"])
     key, replicate, values = [], [], []
     total = 0
-    for piece in long.pieces():
+    for piece in long.pieces([*keys, *filter(None, [replicate_column]), value]):
         total += len(piece)
-        if total > MAX_VALUES:
-            raise InputError(
-                f"{piece.name} has more than the limit of {MAX_VALUES:,} rows. "
-                "Keep fewer replicates; 1,000 are plenty."
-            )
+        refuse_values(piece.name, total)
         values.append(piece.numbers(value))
         key.append(known_keys.codes(piece))
         if replicate_column:

@@ -1,33 +1,24 @@
 """A user's table, with columns in any letter case and errors that name the cell."""
 
 import hashlib
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from whereoff.readers.cells import Decimal, is_missing, parse_number, proven_marks, tidy_label
-from whereoff.readers.text import Layout, find_layout, split_lines
+from whereoff.readers.files import refuse_above, unpacked_size
+from whereoff.readers.names import ALIASES, KNOWN, column_key, split_unit
+from whereoff.readers.text import Line, find_layout, split_lines
 from whereoff.runtime.arrays import Bools, Floats, Labels
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.provenance import Source, file_hash
 
-TableLike: TypeAlias = "str | PathLike[str] | pd.DataFrame"
-
 MAX_ROWS = 1_000_000
-_TRAILING_UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
-
-
-def column_key(name: object) -> str:
-    """A column's name without letter case or stray spaces."""
-    return " ".join(str(name).split()).upper()
 
 
 @dataclass(frozen=True)
@@ -37,6 +28,16 @@ class Table:
     """Indexed by line number in the file, or by row number from 1 for a DataFrame."""
     sha256: str = ""
     place: str = "line"
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By column, where they are not part of its name."""
+    notes: tuple[str, ...] = ()
+    """What the reader understood or changed."""
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    """Rows of the file that are not in the frame, by reason."""
+    joined: tuple[Source, ...] = ()
+    """Further files that the table was put together from."""
+    virtual: bool = False
+    """Its IDs are simulated individuals, and match nobody in a study."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -60,11 +61,46 @@ class Table:
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
-        whole, bare = defaultdict(list), defaultdict(list)
+        whole, bare, steps = defaultdict(list), defaultdict(list), defaultdict(list)
         for i, column in enumerate(self.columns):
             whole[column_key(column)].append(i)
-            bare[column_key(_TRAILING_UNIT.sub("", column))].append(i)
-        return {**bare, **whole}
+            bare[column_key(split_unit(column)[0])].append(i)
+            # A PK-Sim output answers to any step of its path.
+            for step in set(split_unit(column)[0].split("|")) if "|" in column else ():
+                for word in {column_key(step), column_key(split_unit(step)[0])}:
+                    steps[word].append(i)
+        found = {**bare, **whole}
+        for name, aliases in ALIASES.items():
+            if name not in found and (alias := next((a for a in aliases if a in found), None)):
+                found[name] = found[alias]
+        return {**steps, **found}
+
+    def unit(self, name: str) -> str | None:
+        column = self.find(name) or ""
+        return self.units.get(column) or split_unit(column)[1]
+
+    def typed(self) -> pd.DataFrame:
+        """With known names, numbers as numbers and labels tidied."""
+        frame = self.with_known_names()
+        for name, column in zip(list(frame), dict.fromkeys(self.columns), strict=True):
+            if frame[name].dtype.kind == "O":
+                frame[name] = (
+                    self.numbers(column) if self.is_numeric(column) else self.labels(column)
+                )
+            if (
+                frame[name].dtype.kind == "f"
+                and ((frame[name].abs() < 1e15) & (frame[name] == frame[name].round())).all()
+            ):
+                frame[name] = frame[name].astype("int64")
+        return frame
+
+    def noting(self, *notes: str) -> "Table":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def with_known_names(self) -> pd.DataFrame:
+        """The frame with whereoff's names for the columns that it knows, and each column once."""
+        names = {column: known for known in KNOWN if (column := self.find(known))}
+        return self.frame.loc[:, ~self.frame.columns.duplicated()].rename(columns=names)
 
     def has(self, name: str) -> bool:
         return self.find(name) is not None
@@ -119,8 +155,11 @@ class Table:
         ]
         return np.array([*tidy, None], dtype=object)[codes]
 
-    def source(self, dropped: Mapping[str, int]) -> Source:
-        return Source(self.name, self.sha256, len(self), {k: n for k, n in dropped.items() if n})
+    def sources(self, dropped: Mapping[str, int]) -> list[Source]:
+        """This file and those joined to it, given the rows of the frame that were `dropped`."""
+        read = len(self) + sum(self.skipped.values())
+        reasons = {reason: n for reason, n in {**self.skipped, **dropped}.items() if n}
+        return [Source(self.name, self.sha256, read, reasons, self.notes), *self.joined]
 
     def _parsed(self, name: str) -> tuple[Floats, Bools]:
         cells = self.cells(name)
@@ -154,16 +193,43 @@ class Table:
         return proven_marks(str(cell) for cell in self.frame.head(2000).to_numpy().ravel())
 
 
-def read_table(source: TableLike, role: str = "the table") -> Table:
-    """Read a delimited text file, or wrap a DataFrame, which messages then call `role`."""
-    if isinstance(source, pd.DataFrame):
-        return from_frame(source, role)
-    layout = find_layout(Path(source))
-    lines, rows = _read_rows(layout)
-    if not rows:
-        raise InputError(f"{layout.path} has a header but no data. Check that it was saved whole.")
-    frame = pd.DataFrame(rows, index=lines, columns=layout.header, dtype=object)
-    return Table(layout.path.name, frame, file_hash(layout.path))
+def read_delimited(path: Path) -> Table:
+    layout = find_layout(path)
+    refuse_above(path, unpacked_size(path))
+    with layout.open() as stream:
+        rows = split_lines(stream, layout.delimiter, layout.skipped_lines + 1)
+        return from_rows(path, layout.header, rows, layout.units)
+
+
+def from_rows(path: Path, header: list[str], rows: Iterable[Line], units: list[str]) -> Table:
+    width, named = len(header), max(i for i, name in enumerate(header) if name) + 1
+    lines: list[int] = []
+    kept: list[list[str]] = []
+    skipped: Counter[str] = Counter({"a row of units": bool(units)})
+    for line, cells in rows:
+        if cells == header:
+            skipped["the header again"] += 1
+        elif header[0].upper() == "C" and cells[0][:1] in ("C", "c"):
+            skipped["commented out with C"] += 1
+        elif len(cells) < named or any(cells[width:]):
+            raise InputError(
+                f"{path.name}, line {line}: {len(cells)} cells, but the header names "
+                f"{named} columns. Give every row one cell per column, and remove any notes."
+            )
+        else:
+            refuse_rows(path.name, len(kept) + 1)
+            lines.append(line)
+            kept.append([*cells, *[""] * (width - len(cells))][:width])
+    if not kept:
+        raise InputError(f"{path} has a header but no data. Check that it was saved whole.")
+    frame = pd.DataFrame(kept, index=lines, columns=header, dtype=object)
+    stated = {name: unit for name, unit in zip(header, units, strict=False) if not is_missing(unit)}
+    return Table(path.name, frame, file_hash(path), units=stated, skipped=+skipped)
+
+
+def refuse_rows(name: str, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows.")
 
 
 def from_frame(frame: pd.DataFrame, role: str) -> Table:
@@ -177,26 +243,3 @@ def from_frame(frame: pd.DataFrame, role: str) -> Table:
 
 def _index_is_a_column(frame: pd.DataFrame) -> bool:
     return any(name in frame.columns for name in frame.index.names)
-
-
-def _read_rows(layout: Layout) -> tuple[list[int], list[list[str]]]:
-    width = len(layout.header)
-    named = max(i for i, name in enumerate(layout.header) if name) + 1
-    lines: list[int] = []
-    rows: list[list[str]] = []
-    with layout.open() as stream:
-        for line, cells in split_lines(stream, layout.delimiter, layout.skipped_lines + 1):
-            if cells == layout.header:
-                continue
-            if len(cells) < named or any(cells[width:]):
-                raise InputError(
-                    f"{layout.path.name}, line {line}: {len(cells)} cells, but the header names "
-                    f"{named} columns. Give every row one cell per column, and remove any notes."
-                )
-            if len(rows) == MAX_ROWS:
-                raise InputError(
-                    f"{layout.path.name} has more than the limit of {MAX_ROWS:,} rows."
-                )
-            lines.append(line)
-            rows.append([*cells, *[""] * (width - len(cells))][:width])
-    return lines, rows

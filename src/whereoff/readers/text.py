@@ -1,19 +1,18 @@
 """Delimited text as people and programs save it: where the header is, and how cells are split."""
 
 import csv
-import gzip
 import io
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from charset_normalizer import from_bytes
 
 from whereoff.readers.cells import BELOW_LIMIT, is_missing, is_number
+from whereoff.readers.files import open_bytes
 from whereoff.runtime.errors import InputError
 
 _HEAD_BYTES = 1 << 20
@@ -35,40 +34,38 @@ class Layout:
     sample: list[Line]
     """The first rows of data."""
 
+    units: list[str]
+    """One for each column, or none."""
+
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
         """The text from the first row of data on."""
-        with _open_bytes(self.path) as raw, io.TextIOWrapper(raw, self.encoding) as stream:
+        with open_bytes(self.path) as raw, io.TextIOWrapper(raw, self.encoding) as stream:
             for _ in range(self.skipped_lines):
                 stream.readline()
             yield stream
 
 
-@contextmanager
-def _open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield cast(IO[bytes], stream)
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist. Check the path.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} mixes text encodings. Save it again as UTF-8.") from error
-    except (OSError, EOFError, zlib.error, csv.Error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be read: {reason}. Give a whole text file.") from error
+def decode(content: bytes) -> tuple[str, str] | None:
+    """The text and its encoding, or None if these bytes are not text."""
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None or "\0" in str(match):
+        return None
+    return str(match), "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
 
 def decode_head(path: Path) -> tuple[str, str, bool]:
     """The start of a file as text, its encoding, and whether that is the whole file."""
-    with _open_bytes(path) as stream:
+    with open_bytes(path) as stream:
         head = stream.read(_HEAD_BYTES)
     whole = len(head) < _HEAD_BYTES
     if not whole:  # End on a line, not inside a character.
-        head = head[: (head.rfind(b"\n") + 2) // 2 * 2 if b"\0" in head else head.rfind(b"\n")]
-    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if match is None or "\0" in str(match):
+        end = max(head.rfind(b"\n"), head.rfind(b"\r"), 0)
+        head = head[: (end + 2) // 2 * 2 if b"\0" in head else end]
+    decoded = decode(head)
+    if decoded is None or not (head or whole):
         raise InputError(f"{path} is not a text file. Save it as CSV.")
-    return str(match), "utf-8-sig" if match.encoding == "utf_8" else match.encoding, whole
+    return *decoded, whole
 
 
 def split_lines(lines: Iterable[str], delimiter: str | None, first: int = 1) -> Iterator[Line]:
@@ -93,11 +90,18 @@ def find_layout(path: Path) -> Layout:
         rows = list(split_lines(lines, delimiter))
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}. Save it as CSV.") from error
+    return Layout(path, encoding, delimiter, *find_header(path, rows))
+
+
+def find_header(path: Path, rows: list[Line]) -> tuple[list[str], int, list[Line], list[str]]:
+    """The names, the last line before the data, the rows of data, and any row of units."""
     at = _header_position(path, rows)
-    body = rows[at + 1 :]
+    (line, header), body = rows[at], rows[at + 1 :]
+    if body and all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body):
+        header = ["", *header]  # R leaves its column of row names without a heading.
     if _starts_with_units(body):
-        return Layout(path, encoding, delimiter, rows[at][1], body[0][0], body[1:])
-    return Layout(path, encoding, delimiter, rows[at][1], rows[at][0], body)
+        return header, body[0][0], body[1:], [cell.strip("()[] ") for cell in body[0][1]]
+    return header, line, body, []
 
 
 def _delimiter(lines: list[str]) -> str | None:
@@ -121,7 +125,7 @@ def _header_position(path: Path, rows: list[Line]) -> int:
     width = max(widths, key=lambda w: (widths[w], w))
     for position, (_, cells) in enumerate(rows):
         named = [cell for cell in cells if cell]
-        if len(cells) >= width - (not rows[-1][1][-1]) and len(named) > width / 2:
+        if len(cells) >= width - 1 and len(named) > width / 2:
             if 2 * sum(map(is_number, named)) < len(named):
                 return position
             break

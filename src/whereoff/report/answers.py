@@ -9,8 +9,9 @@ from whereoff.chain.carry import Share
 from whereoff.chain.diagnosis import ChainDiagnosis, InterfaceResult
 from whereoff.patterns.findings import Finding
 from whereoff.patterns.sample import ALL
+from whereoff.readers.census import Census
 from whereoff.report.sentences import describe, most_telling, p_value, sex
-from whereoff.runtime.words import listing, number, span
+from whereoff.runtime.words import count, listing, number, span
 from whereoff.species.diagnosis import SpeciesDiagnosis
 from whereoff.species.estimates import EstimatesComparison, Summary
 
@@ -34,12 +35,14 @@ def species_answer(result: SpeciesDiagnosis) -> Answer:
     flagged = [finding for finding in result.findings if finding.flagged]
     details = []
     told: set[str] = set()
+    several = len({finding.where for finding in flagged if not finding.rivals} - {ALL}) > 1
+    others = f"the {'unflagged' if several else 'other'} {plural}"
     for where in list(dict.fromkeys(finding.where for finding in flagged))[:_MOST_PLACES]:
         own = [f for f in flagged if f.where == where and not told & set(f.rivals)]
         for finding in most_telling(own, 2 if not told else 1):
             shared = "All data" if len(result.groups) == 1 else f"Shared by all {plural}"
             place = (shared if where == ALL else where) + _endpoint(finding, "DVID ")
-            details.append(f"{place}: {describe(finding, f'the other {plural}')}")
+            details.append(f"{place}: {describe(finding, others)}")
         told.add(where)
     for verdict, start in (
         ("consistent", "Consistent within the margin"),
@@ -119,15 +122,15 @@ def _interface_lines(one: InterfaceResult, result: ChainDiagnosis) -> Iterator[s
     if one.verdict == "not-comparable":
         yield f"{one.name} is not comparable: {one.reason}."
     elif one.verdict == "inconclusive":
-        lone = [fold for fold in one.fold_errors if fold.rows == 1 and len(one.rows) == 1]
-        seen = f" Observed is {number(lone[0].mean_fold)} times predicted." if lone else ""
+        folds = [number(fold.mean_fold) for fold in one.fold_errors]
+        seen = f" Observed is {folds[0]} times predicted." if len(folds) == 1 else ""
         yield f"Cannot tell for {one.name}: {one.reason}.{seen}"
     if one.verdict == "misfit" and one.carry and one.carry.inherited and one.carry.new:
         yield (
             f"{one.name}: of the mean residual, {share(one.carry.inherited, one)} is inherited "
             f"and {share(one.carry.new, one)} is new."
         )
-    if deviations := [item for item in one.conduct if item.differs]:
+    if one.verdict != "consistent" and (deviations := [d for d in one.conduct if d.differs]):
         told = (
             f"{d.item} ({_cell(d.actual)} against {_cell(d.planned)} planned)" for d in deviations
         )
@@ -155,17 +158,50 @@ def estimates_answer(result: EstimatesComparison) -> Answer:
     flagged = [contrast for contrast in ranked if contrast.flagged]
     details = []
     for c in (flagged or ranked[:1])[:_MOST_PLACES]:
-        fold = f", or {number(c.fold)}-fold" if c.fold else ""
-        details.append(
-            f"{f'{c.parameter}, ' if c.parameter else ''}{c.a} minus {c.b}: {number(c.difference)} "
-            f"(95% interval {span(*c.interval)}){fold}; z {number(c.z)}, "
-            f"adjusted p {p_value(c.p_adjusted)}."
-        )
+        told = f"{c.a} minus {c.b} is {number(c.difference)} (95% interval {span(*c.interval)}, z {number(c.z)})"
+        if c.fold_interval and result.provenance["settings"]["log"]:
+            told = f"{c.a} is {number(c.fold)} times {c.b} (95% interval {span(*c.fold_interval)})"
+        parameter = f"{c.parameter}: " if c.parameter else ""
+        details.append(f"{parameter}{told}; adjusted p {p_value(c.p_adjusted)}.")
     details += [_pooled(summary, one) for summary in result.summaries]
     headline = f"No two {plural} differ beyond their errors, which does not show that they agree."
     if flagged:
         headline = f"The estimates differ, most clearly between {flagged[0].a} and {flagged[0].b}."
     return Answer(headline, details)
+
+
+def read_answer(census: Census) -> Answer:
+    counts = [count(census.rows, "row"), count(len(census.columns), "column")]
+    for noun, n in (
+        ("observation", census.observations),
+        ("subject", census.subjects),
+        ("replicate", census.replicates),
+    ):
+        counts += [count(n, noun)] if n is not None else []
+    details = [f"Columns: {listing(census.columns, 40)}."]
+    if census.renamed:
+        details.append(
+            f"Renamed: {listing((f'{old} to {new}' for new, old in census.renamed.items()), 20)}."
+        )
+    if census.censored:
+        details.append(f"{census.censored:,} of the observations are censored.")
+    for source in census.sources:
+        dropped = "".join(
+            f"; {n:,} left out: {reason}" for reason, n in source.rows_dropped.items()
+        )
+        used = source.as_dict()["rows_used"]
+        details.append(
+            " ".join(
+                [
+                    f"{source.name}: {source.rows_read:,} rows read, {used:,} used{dropped}.",
+                    *source.notes,
+                ]
+            )
+        )
+    if census.beside:
+        details.append(f"Also found: {listing(census.beside)}.")
+    details += [f"A diagnosis would stop at this: {problem}" for problem in census.problems]
+    return Answer(f"Read as {census.source_format}: {listing(counts)}.", details)
 
 
 def _pooled(summary: Summary, one: str) -> str:

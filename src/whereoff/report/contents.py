@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from whereoff.chain.diagnosis import ChainDiagnosis
+from whereoff.readers.census import Census
+from whereoff.readers.contents import Contents
 from whereoff.report import answers
 from whereoff.report.plain import plain
+from whereoff.runtime.provenance import provenance
 from whereoff.species.diagnosis import SpeciesDiagnosis
 from whereoff.species.estimates import EstimatesComparison, Summary
 
@@ -33,6 +36,14 @@ def estimates_content(result: EstimatesComparison) -> dict[str, Any]:
     pooled = {"meta": None, "meta_by_parameter": metas} if several else {"meta": metas.popitem()[1]}
     body = plain(result, without=("summaries",))
     return _head("estimates", answers.estimates_answer(result)) | body | pooled
+
+
+def read_content(census: Census, found: Contents) -> dict[str, Any]:
+    body = plain(census, without=("sources",)) | plain(found.facts)
+    if "estimates" in found.parts:
+        body["estimates"] = plain(found.parts["estimates"].rename(columns=str.lower))
+    made_from = plain(provenance(census.sources, None, {}))
+    return _head("read", answers.read_answer(census)) | body | {"provenance": made_from}
 
 
 def _head(command: str, answer: answers.Answer) -> dict[str, Any]:

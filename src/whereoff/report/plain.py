@@ -1,14 +1,17 @@
 """Results as plain data: JSON that any parser takes, and CSV whose text stays text."""
 
+import io
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
@@ -34,12 +37,30 @@ def json_bytes(content: Mapping[str, Any]) -> bytes:
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
+    text: str = _safe(table).to_csv(index=False, lineterminator="\n")
+    # Without the mark, Excel reads anything but ASCII in the system's own encoding.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def number_rows(pieces: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    """A long table as CSV, piece by piece. Arrow writes numbers many times faster than pandas."""
+    for i, piece in enumerate(pieces):
+        if i == 0:
+            yield csv_bytes(piece[:0])
+        stream = io.BytesIO()
+        csv.write_csv(
+            pa.Table.from_pandas(_safe(piece), preserve_index=False),
+            stream,
+            csv.WriteOptions(include_header=False),
+        )
+        yield stream.getvalue()
+
+
+def _safe(table: pd.DataFrame) -> pd.DataFrame:
     safe = table.rename(columns=_as_text)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
         safe[name] = safe[name].map(_as_text)
-    text: str = safe.to_csv(index=False, lineterminator="\n")
-    # Without the mark, Excel reads anything but ASCII in the system's own encoding.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    return safe
 
 
 def _as_text(cell: object) -> object:

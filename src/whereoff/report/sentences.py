@@ -69,7 +69,8 @@ def _measure(finding: Finding) -> str:
 
 def _level(finding: Finding, others: str) -> str:
     miss = "too low" if _is_high(finding) else "too high"
-    place = f"at {finding.against} {span(*finding.range)}, " if finding.range else ""
+    stretch = " to ".join(dict.fromkeys(map(number, finding.range or ())))
+    place = f"at {finding.against} {stretch}, " if stretch else ""
     if finding.pattern == "subgroup":
         place = (
             f"in {sex(finding)}s ({finding.name}), " if sex(finding) else f"with {finding.name}, "

@@ -4,18 +4,20 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import file_hash
+
+Content = bytes | Iterable[bytes]
 
 MANIFEST = ".whereoff.json"
 _WORK = ".whereoff-writing"
 INPUTS = "input/"
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_folder(folder: Path, files: Mapping[str, Content]) -> None:
     """Put `files` in `folder` in place of the results that an earlier run left there.
 
     A manifest of hashes tells our files from the user's. One that was edited counts as theirs.
@@ -32,9 +34,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
                 )
         # A demo's inputs may be what this very run has read.
         kept = {name: digest for name, digest in ours.items() if name.startswith(INPUTS)}
-        hashes = kept | {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-        manifest = json.dumps({"format": 1, "files": hashes}, indent=1).encode()
-        _swap(folder, {**files, MANIFEST: manifest}, stale=sorted(set(ours) - set(hashes)))
+        _swap(folder, files, kept, stale=sorted(set(ours) - set(kept) - set(files)))
     except OSError as error:
         raise InputError(
             f"Cannot write to {error.filename or folder}: {error.strerror}. "
@@ -65,13 +65,16 @@ def _is_plain_file(folder: Path, name: str) -> bool:
     return inside and path.is_file() and not path.is_symlink()
 
 
-def _swap(folder: Path, files: Mapping[str, bytes], stale: list[str]) -> None:
+def _swap(
+    folder: Path, files: Mapping[str, Content], kept: Mapping[str, str], stale: list[str]
+) -> None:
     """Stage everything first, so that the folder itself changes by renames alone."""
     work = folder / _WORK
     try:
-        for name, data in files.items():
-            (work / "new" / name).parent.mkdir(parents=True, exist_ok=True)
-            (work / "new" / name).write_bytes(data)
+        hashes = {name: _stage(work / "new" / name, content) for name, content in files.items()}
+        manifest = json.dumps({"format": 1, "files": {**kept, **hashes}}, indent=1).encode()
+        _stage(work / "new" / MANIFEST, manifest)
+        files = {**files, MANIFEST: manifest}
         (work / "plan").write_text(json.dumps(list(files)), encoding="utf-8")
         (work / "plan").replace(work / "journal")
         for name in [*stale, *files]:
@@ -82,6 +85,16 @@ def _swap(folder: Path, files: Mapping[str, bytes], stale: list[str]) -> None:
         (work / "journal").unlink()
     finally:
         _undo(folder)
+
+
+def _stage(path: Path, content: Content) -> str:
+    digest = hashlib.sha256()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as stream:
+        for piece in [content] if isinstance(content, bytes) else content:
+            stream.write(piece)
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def _undo(folder: Path) -> None:

@@ -18,6 +18,11 @@ class Source:
     rows_read: int | None = None
     rows_dropped: Mapping[str, int] = field(default_factory=dict)
     """Counts by reason."""
+    notes: tuple[str, ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        read = self.rows_read
+        return asdict(self) | {"rows_used": read and read - sum(self.rows_dropped.values())}
 
 
 def file_hash(path: Path) -> str:
@@ -33,5 +38,5 @@ def provenance(
         "versions": {**versions, "python": platform.python_version()},
         "seed": seed,
         "settings": dict(settings),
-        "inputs": [asdict(source) for source in sources],
+        "inputs": [source.as_dict() for source in sources],
     }

@@ -91,6 +91,12 @@ def _gaps(evidence: Evidence, sample: Sample, searched: Searched) -> list[str]:
             notes.append(f"Trends with {what}: the data have no column {name}.")
         elif name in sample.axes and (left := [g for g in sample.groups if g not in tested]):
             notes.append(f"A trend with {what} in {listing(left)}: too few distinct values.")
+    for name, labels in sample.factors.items():
+        subjects = pd.Series(sample.subject).groupby([sample.group, labels]).nunique()
+        lone = subjects[(subjects == 1) & (subjects.groupby(level=0).transform("size") > 1)]
+        if len(lone):
+            levels = listing(f"{level} in {group}" for group, level in lone.index)
+            notes.append(f"{name} {levels}: a subgroup needs two subjects.")
     if "STUDY" not in evidence.endpoint.design:
         notes.append("Whether groups differ by more than studies do: there is no column STUDY.")
     if sample.spread is None and evidence.basis.outcome != "binary":

@@ -2,23 +2,23 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from scipy import stats
 
 from whereoff.comparison.core import Outcome, Scale
-from whereoff.readers.table import column_key
+from whereoff.readers.names import column_key
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError
 from whereoff.species.endpoints import Endpoint
-from whereoff.species.options import Options
+from whereoff.species.options import Options, for_endpoint
 
 Kind = Literal["replicates", "distribution", "variance", "residuals", "prediction"]
 
 # Marginal residuals first: whitening mixes times, which blurs where a pattern lies.
-POPULATION_RESIDUALS = ("STANDARDIZED", "NPD", "CWRES", "CWRESI", "NPDE", "PWRES", "WRES")
-DECORRELATED = ("CWRES", "CWRESI", "NPDE", "PWRES", "WRES", "IWRES")
+POPULATION_RESIDUALS = ("STANDARDIZED", "NPD", "CWRES", "NPDE", "PWRES", "WRES")
+DECORRELATED = ("CWRES", "NPDE", "PWRES", "WRES", "IWRES")
 _LARGEST_COUNT = 100
 _WIDE = 10
 
@@ -41,24 +41,27 @@ class Basis:
 
 
 def choose_basis(endpoint: Endpoint, options: Options) -> Basis:
-    outcome = options.outcome or _outcome(endpoint)
+    outcome = cast(Outcome, for_endpoint(options.outcome, endpoint.dvid) or _outcome(endpoint))
+    scale = for_endpoint(options.scale, endpoint.dvid) or (
+        "logged" if outcome == "continuous" and _has_antilog(endpoint) else None
+    )
     if outcome in ("binary", "count", "ordinal"):
         _check_whole_numbers(endpoint, outcome)
     kind, column = _kind(endpoint, outcome)
     if outcome in ("binary", "count", "ordinal") or kind == "distribution":
         return Basis(kind, outcome, column=column)
-    if options.scale == "logged":
+    if scale == "logged":
         return Basis(kind, outcome, "linear", column, fold=True, logged=True)
-    fold = options.scale == "log" or (options.scale is None and _multiplicative(endpoint, column))
+    fold = scale == "log" or (scale is None and _multiplicative(endpoint, column))
     if kind == "replicates":
         positive = _replicates_are_positive(endpoint)
-        if options.scale == "log" and not positive:
+        if scale == "log" and not positive:
             raise InputError(
                 f"{endpoint.place}: some replicates are zero or negative, and have no log. "
                 "Leave out --scale log."
             )
         return Basis(kind, outcome, "log" if fold and positive else "linear", fold=fold)
-    on_logs = options.scale == "log" if kind == "variance" else fold and kind == "prediction"
+    on_logs = scale == "log" if kind == "variance" else fold and kind == "prediction"
     fold = fold and bool((endpoint.column(prediction_column(column)) > 0).any())
     return Basis(kind, outcome, "log" if on_logs else "linear", column, fold)
 
@@ -93,7 +96,8 @@ def _kind(endpoint: Endpoint, outcome: Outcome) -> tuple[Kind, str | None]:
     predicted = has_dv and _filled(endpoint, "PRED")
     if predicted and (_filled(endpoint, "PRED_SD") or _filled(endpoint, "PRED_VAR")):
         return "variance", "PRED"
-    for name in POPULATION_RESIDUALS:
+    # Of these, only NPD and NPDE have a value on censored rows.
+    for name in ("NPD", "NPDE") * bool(endpoint.side.any()) + POPULATION_RESIDUALS:
         if _filled(endpoint, name):
             return "residuals", name
     if predicted:
@@ -123,6 +127,9 @@ def _outcome(endpoint: Endpoint) -> Outcome:
     dv, draws = endpoint.dv, endpoint.replicates
     if draws is None and (_filled(endpoint, "SURV") or _filled(endpoint, "CUMHAZ")):
         return "tte"
+    has_events = endpoint.table.has("EVENT") and set(endpoint.table.labels("EVENT")) == {"0", "1"}
+    if draws is not None and has_events and (dv > 0).all():
+        return "tte"
     if not _is_whole(dv) or endpoint.side.any():
         return "continuous"
     if draws is not None:
@@ -137,6 +144,19 @@ def _outcome(endpoint: Endpoint) -> Outcome:
     return "binary" if dv.max() <= 1 and is_probability else "continuous"
 
 
+def _has_antilog(endpoint: Endpoint) -> bool:
+    """Whether another column holds exp(DV), which proves that DV is a natural log."""
+    table, rows = endpoint.table, (endpoint.side == 0) & (np.abs(endpoint.dv) < 50)
+    if rows.sum() < 5 or np.ptp(endpoint.dv[rows]) < 1:
+        return False
+    others = (
+        table.numbers(name)[rows]
+        for name in dict.fromkeys(table.columns)
+        if name and table.is_numeric(name)
+    )
+    return any(np.allclose(values, np.exp(endpoint.dv[rows]), rtol=2e-3) for values in others)
+
+
 def _is_whole(values: Floats) -> bool:
     return bool(values.min() >= 0 and (values == np.round(values)).all())
 
@@ -145,7 +165,9 @@ def _check_whole_numbers(endpoint: Endpoint, outcome: Outcome) -> None:
     dv = endpoint.dv
     bad = (dv < 0) | (dv != np.round(dv)) | ((dv > 1) & (outcome == "binary"))
     wanted = "0 or 1" if outcome == "binary" else "a whole number from 0"
-    endpoint.table.refuse(bad, "DV", f"but a {outcome} outcome must be {wanted}.")
+    endpoint.table.refuse(
+        bad, "DV", f"but a {outcome} outcome must be {wanted}. See --outcome DVID={outcome}."
+    )
 
 
 def _replicates_are_positive(endpoint: Endpoint) -> bool:

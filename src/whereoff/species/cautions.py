@@ -9,6 +9,7 @@ import pandas as pd
 from whereoff.patterns.findings import Caution, Finding
 from whereoff.patterns.sample import ALL, Sample
 from whereoff.patterns.studies import StudyVariation
+from whereoff.patterns.verdict import outliers
 from whereoff.runtime.arrays import Labels
 from whereoff.runtime.words import count, listing, number, span
 from whereoff.species.basis import DECORRELATED
@@ -106,6 +107,19 @@ def evidence_cautions(evidence: Evidence) -> Iterator[Caution]:
     for group, share in censored[censored > 0.25].items():
         message = f"{share:.0%} of the {group} values are censored, so sizes there are understated."
         yield Caution("censoring", group, message)
+
+
+def outlier_cautions(
+    evidence: Evidence, sample: Sample, findings: Sequence[Finding]
+) -> Iterator[Caution]:
+    flagged, ids = {f.where for f in findings if f.flagged}, evidence.endpoint.table.labels("ID")
+    for group in (group for group in sample.groups if not flagged & {group, ALL}):
+        rows = (sample.group == group) & np.isin(sample.subject, outliers(sample, group))
+        if rows.any():
+            message = (
+                f"In {group}, ID {listing(dict.fromkeys(ids[rows]))} lies far from the prediction."
+            )
+            yield Caution("outlier", group, f"{message} Check its record, and what sets it apart.")
 
 
 def exclusion_cautions(endpoint: Endpoint, reason: Labels) -> Iterator[Caution]:

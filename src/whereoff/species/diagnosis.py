@@ -155,6 +155,7 @@ def _cautions(
         findings, studies = part.searched.findings, part.searched.studies
         found += cautions.design_cautions(part.sample, findings, word)
         found += _named(cautions.evidence_cautions(part.evidence), part.sample.endpoint)
+        found += cautions.outlier_cautions(part.evidence, part.sample, findings)
         found += cautions.finding_cautions(part.sample, findings, studies, options)
     found += [
         Caution("wide_intervals", name, f"{name} cannot be cleared: {group.reason}.")

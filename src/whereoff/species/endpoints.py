@@ -1,6 +1,7 @@
 """The observations of a data set, split by endpoint, each with its design and its replicates."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,20 +9,24 @@ import pandas as pd
 
 from whereoff.patterns.probes import MAX_LEVELS
 from whereoff.patterns.sample import ALL
+from whereoff.readers.joins import close
 from whereoff.readers.matching import match_replicates
+from whereoff.readers.names import column_key
 from whereoff.readers.observations import optional_numbers, read_observations
 from whereoff.readers.replicates import LongTable
-from whereoff.readers.table import Table, column_key
+from whereoff.readers.subjects import subjects
+from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.provenance import Source
-from whereoff.species.options import NO_GROUPS, Options
+from whereoff.species.options import NO_GROUPS, Options, for_endpoint
 
 MAX_OBSERVATIONS = 200_000
 MAX_ENDPOINTS = 20
 NUMERIC = ("TIME", "TAD", "EXPOSURE", "DOSE")
 FACTORS = ("SPECIES", "STUDY", "SEX", "ROUTE", "FORM", "FOOD")
 REPLICATES = "replicates"
+_KEYS = ("NUM", "SPECIES", "STUDY", "ID", "TIME", "DVID")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Endpoint:
     side: Ints
     lloq: Floats
     replicates: Floats | None = None
+    dvid: str | None = None
+    """As `name`, but also where there is only one endpoint."""
 
     def __len__(self) -> int:
         return len(self.row)
@@ -78,8 +85,8 @@ class Study:
 
 
 def split_endpoints(table: Table, long: LongTable | None, options: Options) -> Study:
-    table = table.renamed(options.columns)
-    found = read_observations(table, options.lloq)
+    dvid = _endpoint_names(table)
+    found = read_observations(table, _limits(table, dvid, options))
     used = found.used
     dropped = dict(Counter(found.reason[~used]))
     if not used.any():
@@ -90,14 +97,14 @@ def split_endpoints(table: Table, long: LongTable | None, options: Options) -> S
             f"{MAX_OBSERVATIONS:,}. Diagnose one endpoint or study at a time."
         )
     rows = table.take(used)
-    group = _groups(rows, options.by)
+    subject, group = subjects(table, used, options.ids), _groups(rows, options.by)
     factor = _unit_factors(group, options, long is not None)
     whole = Endpoint(
         name=None,
         table=rows,
         row=np.flatnonzero(used) + 1,
         group=group,
-        subject=_subjects(rows),
+        subject=subject,
         design=_design(rows, options),
         dv=found.value[used] * factor,
         side=found.side[used],
@@ -107,10 +114,15 @@ def split_endpoints(table: Table, long: LongTable | None, options: Options) -> S
     if long is not None:
         rows.cells("DV")
         matched = match_replicates(table, used, *_replicate_columns(table, long, options))
+        if long.observed is not None and not _same(long.observed, found.value, used):
+            raise InputError(
+                f"The observed data in {long.head.name} are not the DV of {table.name}, row by row. "
+                "Give the data in the order in which they were fitted."
+            )
         values = matched.values
         values *= options.factors.get(REPLICATES, 1.0)
         whole, source = replace(whole, replicates=values), matched.source
-    return Study(_by_dvid(whole), list(dict.fromkeys(group)), dropped, source)
+    return Study(_by_dvid(whole, dvid[used]), list(dict.fromkeys(group)), dropped, source)
 
 
 def _required_labels(table: Table, name: str) -> Labels:
@@ -137,15 +149,6 @@ def _groups(table: Table, by: str) -> Labels:
     if len(distinct) > 1:
         table.refuse(group == ALL, by, "the name that results use for all groups. Rename it.")
     return group
-
-
-def _subjects(table: Table) -> Ints:
-    """An ID that returns in another species, study or sex is another subject."""
-    keys = {"ID": _required_labels(table, "ID")}
-    for name in ("SPECIES", "STUDY", "SEX", "SUBJECT"):
-        if table.has(name) and pd.notna(labels := table.labels(name)).all():
-            keys[name] = labels
-    return pd.DataFrame(keys).groupby(list(keys), sort=False).ngroup().to_numpy()
 
 
 def _design(table: Table, options: Options) -> pd.DataFrame:
@@ -177,29 +180,57 @@ def _unit_factors(group: Labels, options: Options, has_replicates: bool) -> Floa
 def _replicate_columns(
     table: Table, long: LongTable, options: Options
 ) -> tuple[LongTable, list[str], str]:
-    names = {k: v for k, v in options.columns.items() if long.head.has(v) and not long.head.has(k)}
-    long = long.renamed(names)
-    head = long.head
-    if not head.has("ROW"):
-        for name in ("ID", "TIME"):
-            if table.has(name) and not head.has(name):
+    long = long.renamed(options.columns)
+    shared = [name for name in _KEYS if table.has(name) and long.column(name)]
+    if not long.column("ROW") and not long.positional:
+        for name in filter(table.has, ("ID", "TIME")):
+            if name not in shared:
                 raise InputError(
-                    f"{head.name} has no column {name} and no ROW, so its replicates cannot be "
-                    f"matched to the data. {suggest(name, head.columns)}"
+                    f"{long.head.name} has no column {name} and no ROW, so its replicates cannot "
+                    f"be matched to the data. {suggest(name, long.head.columns)}"
                 )
-    shared = [n for n in ("SPECIES", "STUDY", "ID", "TIME", "DVID") if table.has(n) and head.has(n)]
-    head.cells("DV")
     return long, shared, "DV"
 
 
-def _by_dvid(whole: Endpoint) -> list[Endpoint]:
-    if not whole.table.has("DVID") or pd.isna(whole.table.labels("DVID")).all():
-        return [whole]
-    dvid = _required_labels(whole.table, "DVID")
+def _same(observed: Floats, dv: Floats, used: Bools) -> bool:
+    observed = observed[used] if len(observed) == len(used) else observed
+    return len(observed) == used.sum() and bool(close(observed, dv[used]).all())
+
+
+def _endpoint_names(table: Table) -> Labels:
+    """DVID; or else CMT, where observations come from several compartments."""
+    name = next(filter(table.has, ("DVID", "CMT")), None)
+    return np.full(len(table), None) if name is None else table.labels(name)
+
+
+def _limits(table: Table, dvid: Labels, options: Options) -> Floats | None:
+    by_dvid = [o for o in (options.lloq, options.scale, options.outcome) if isinstance(o, Mapping)]
+    if options.lloq is None and not by_dvid:
+        return None
+    names = {
+        str(name).casefold() for name in dvid[read_observations(table, limit_needed=False).used]
+    }
+    for key in (str(key) for option in by_dvid for key in option):
+        if key.casefold() not in names:
+            raise InputError(f"{table.name} has no endpoint {key!r}. {suggest(key, sorted(names))}")
+    if isinstance(options.lloq, float | int) and len(names) > 1:
+        raise InputError(
+            f"{table.name} has several endpoints. Say which the limit is for, like "
+            f"--lloq {min(names)}={options.lloq:g}."
+        )
+    limits = {name: for_endpoint(options.lloq, name) for name in set(dvid)}
+    return np.array([limits[name] for name in dvid], dtype=float)
+
+
+def _by_dvid(whole: Endpoint, dvid: Labels) -> list[Endpoint]:
     names = list(dict.fromkeys(dvid))
+    if len(names) == 1:
+        return [replace(whole, dvid=names[0])]
+    column = "DVID" if whole.table.has("DVID") else "CMT"
+    whole.table.refuse(pd.isna(dvid), column, "but every observation needs one. Fill it in.")
     if len(names) > MAX_ENDPOINTS:
         raise InputError(
-            f"{whole.table.name}: DVID has {len(names):,} values, more than the limit of "
+            f"{whole.table.name}: {column} has {len(names):,} values, more than the limit of "
             f"{MAX_ENDPOINTS} endpoints. Diagnose them in several runs."
         )
-    return [whole] if len(names) == 1 else [replace(whole.take(dvid == n), name=n) for n in names]
+    return [replace(whole.take(dvid == name), name=name, dvid=name) for name in names]

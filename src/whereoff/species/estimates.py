@@ -108,7 +108,7 @@ def compare(table: Table, covariance: Table | None, by: str, logs: bool) -> Esti
         meta, pooled = meta_analysis(*one.pooling_scale())
         summaries.append(Summary(one.name, one.on_logs, meta))
         estimates += _estimates(one, pooled)
-    sources = [source.source({}) for source in (table, covariance) if source is not None]
+    sources = [one for file in (table, covariance) if file is not None for one in file.sources({})]
     return EstimatesComparison(
         by,
         estimates,

@@ -71,7 +71,10 @@ def unusable(endpoint: Endpoint, basis: Basis) -> Labels:
 def _censored_residuals(endpoint: Endpoint, basis: Basis, values: Floats) -> dict[str, Bools]:
     """Dropping only the censored rows would keep the high half of the late ones."""
     censored = endpoint.side != 0
-    if not censored.any() or (basis.column in ("NPD", "NPDE") and values[censored].all()):
+    if not censored.any() or (
+        basis.column in ("NPD", "NPDE")
+        and np.nan_to_num(values[censored]).astype(bool).mean() > 0.9
+    ):
         return {}
     below = endpoint.side == 1
     limits = pd.Series(np.where(below, endpoint.dv, np.nan)).groupby(endpoint.group)
@@ -142,10 +145,10 @@ def _stated_sd(endpoint: Endpoint) -> Floats:
 
 
 def _truncated(endpoint: Endpoint, values: Floats, rng: np.random.Generator) -> Floats:
-    """Where a limit is stated and no row is below it, such rows were left out: do the same."""
-    if (endpoint.side == 1).any():
-        return values
-    below = values < endpoint.lloq[:, None]
+    """Where a study has a limit and no row below it, such rows were left out: do the same."""
+    sources = [endpoint.group, *(endpoint.design[n] for n in ["STUDY"] if n in endpoint.design)]
+    kept = pd.Series(endpoint.side == 1).groupby(sources, dropna=False).transform("any").to_numpy()
+    below = values < np.where(kept, np.nan, endpoint.lloq)[:, None]
     redrawn = np.flatnonzero(below.any(axis=1) & ((~below).sum(axis=1) >= 10))
     values = values.copy() if len(redrawn) else values
     for row in redrawn:

@@ -9,7 +9,7 @@ import pandas as pd
 from whereoff.patterns.findings import Caution, Finding, ranked
 from whereoff.patterns.sample import ALL, Sample
 from whereoff.patterns.search import Searched, search
-from whereoff.patterns.verdict import MISFIT, Judgement, judge_unflagged
+from whereoff.patterns.verdict import MISFIT, Judgement, judge_unflagged, outliers
 from whereoff.readers.replicates import LongTable
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Labels
@@ -91,7 +91,7 @@ def examine(table: Table, replicates: LongTable | None, options: Options) -> Exa
         parts,
         ranked(finding for part in parts for finding in part.searched.findings),
         judgements,
-        [table.source(study.dropped | excluded), *filter(None, [study.replicate_source])],
+        [*table.sources(study.dropped | excluded), *filter(None, [study.replicate_source])],
     )
 
 
@@ -110,11 +110,19 @@ def _judge(group: str, part: Part) -> Judgement:
     rows = sample.group == group
     if group in flagged or (flagged and rows.all()):
         return MISFIT
+    rivals = {
+        name
+        for f in searched.findings
+        if f.flagged and f.baseline != "prediction"
+        for name in f.rivals
+    }
     subjects = len(np.unique(sample.subject[rows]))
     could_have_shown = (part.prepared.endpoint.group == group) & (reason != CONSTANT)
     left_out = could_have_shown.sum() - rows.sum()
     obstacles = {
         "it does not stand out, but all groups share a misfit": ALL in flagged,
+        "it may be the one at fault in a difference with another": group in rivals,
+        "one of its subjects lies far outside the margin": len(outliers(sample, group)) > 0,
         "individual residuals are shrunk, and cannot clear a model": part.evidence.basis.individual,
         f"it has only {count(subjects, 'subject')}": subjects < _LEAST_SUBJECTS,
         "many of its observations give no residual": left_out

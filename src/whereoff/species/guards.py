@@ -17,7 +17,7 @@ from whereoff.runtime.errors import InputError
 from whereoff.runtime.words import listing, number
 from whereoff.species.basis import POPULATION_RESIDUALS
 from whereoff.species.endpoints import Endpoint
-from whereoff.species.options import Options
+from whereoff.species.options import Options, for_endpoint
 
 Corrected = tuple[Endpoint, list[Caution]]
 
@@ -64,18 +64,26 @@ def _likelihood(endpoint: Endpoint, options: Options) -> Corrected:
     """On categorical and censored rows, NONMEM's PRED is the likelihood of what was observed."""
     dv, pred = endpoint.dv, endpoint.column("PRED")
     names = [name for name in ("RES", "WRES", "CWRES") if endpoint.table.has(name)]
-    marked = (pred >= 0) & (pred <= 1) & (pred != dv) & bool(names)
-    for name in names:
-        marked &= endpoint.column(name) == 0
+    blank = (
+        np.all([endpoint.column(name) == 0 for name in names], axis=0) & (pred != dv) & bool(names)
+    )
+    marked = blank & (pred >= 0) & (pred <= 1)
     if "pred" in options.accept or not np.isfinite(pred).any():
         return endpoint, []
+    # A lone 0 may be a rounded residual; several in a row, or a subject's worth, were not computed.
+    blank &= (
+        (len(names) > 1) | (endpoint.side != 0) | (group_means(blank * 1.0, endpoint.subject) == 1)
+    )
+    for name in names if blank.any() else ():
+        endpoint = endpoint.with_column(name, np.where(blank, np.nan, endpoint.column(name)))
     if not np.isin(dv, (0, 1)).all():
-        if marked.all() and endpoint.replicates is None:
+        scores = bool(marked.all() and (dv == np.round(dv)).all())
+        if scores and endpoint.replicates is None:
             raise InputError(
                 f"{endpoint.place}: every residual is 0, so PRED is a likelihood and predicts "
                 "nothing. Give replicates with --simulations, or overrule this with --accept pred."
             )
-        hidden = marked if marked.all() else marked & (endpoint.side != 0)
+        hidden = marked & (scores | (endpoint.side != 0))
         return endpoint.with_column("PRED", np.where(hidden, np.nan, pred)), []
     if endpoint.replicates is not None:
         return endpoint.with_column("PRED", pred * np.nan), []
@@ -135,7 +143,7 @@ def _logs(endpoint: Endpoint, options: Options) -> Corrected:
             notes.append(
                 f"The replicates are a {name} and DV is not, so they were transformed back."
             )
-    if notes and options.scale == "logged":
+    if notes and for_endpoint(options.scale, endpoint.dvid) == "logged":
         raise InputError(f"{endpoint.place}: {notes[0]} Leave out --scale logged.")
     return endpoint, [Caution("log_transformed", ALL, note) for note in notes]
 
@@ -255,7 +263,7 @@ def _unit_gap(values: Floats, predicted: Floats) -> float | None:
 
 def _unit_gaps(endpoint: Endpoint, options: Options) -> list[Caution]:
     dv, typical = np.where(endpoint.side == 0, endpoint.dv, np.nan), _typical(endpoint)
-    if options.scale == "logged":
+    if for_endpoint(options.scale, endpoint.dvid) == "logged":
         dv, typical = np.exp(np.minimum(dv, 700)), np.exp(np.minimum(typical, 700))
     gaps = {g: _unit_gap(dv[rows], typical[rows]) for g, rows in _group_rows(endpoint).items()}
     if len(set(gaps.values())) == 1:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import pandas as pd
 
 from whereoff.comparison.core import Outcome
+from whereoff.readers.subjects import IdRule
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.seeds import DEFAULT_SEED
 
@@ -15,6 +16,8 @@ ScaleChoice = Literal["log", "linear", "logged"]
 CensoringMethod = Literal["cdf", "omit", "ipred", "ppred"]
 Acceptable = Literal["unit-gap", "replicates", "pred"]
 Discrepancy = Callable[[pd.DataFrame], float]
+
+T = TypeVar("T")
 
 NO_GROUPS = "none"
 
@@ -28,11 +31,13 @@ class Options:
     """{the name that whereoff knows: the name in the files}."""
     within: Sequence[str] = ()
     """Further columns to search within each group."""
-    scale: ScaleChoice | None = None
-    outcome: Outcome | None = None
+    scale: ScaleChoice | Mapping[str, ScaleChoice] | None = None
+    outcome: Outcome | Mapping[str, Outcome] | None = None
+    lloq: float | Mapping[str, float] | None = None
+    """These three hold for all endpoints, or are given by DVID."""
     margin: float = 2.0
     margin_sd: float = 1.0
-    lloq: float | None = None
+    ids: IdRule | None = None
     censoring: CensoringMethod = "cdf"
     posterior: bool = False
     factors: Mapping[str, float] = field(default_factory=dict)
@@ -44,8 +49,9 @@ class Options:
         for name in ("within", "accept"):
             if isinstance(getattr(self, name), str):
                 object.__setattr__(self, name, [getattr(self, name)])
-        _choose("scale", self.scale, ScaleChoice)
-        _choose("outcome", self.outcome, Outcome)
+        for name, choices in (("scale", ScaleChoice), ("outcome", Outcome), ("ids", IdRule)):
+            for value in _values(getattr(self, name)):
+                _choose(name, value, choices)
         _choose("censoring", self.censoring, CensoringMethod)
         for accepted in self.accept:
             _choose("accept", accepted, Acceptable)
@@ -53,7 +59,7 @@ class Options:
             raise InputError(f"--margin is {self.margin}. Give a fold change above 1, such as 2.")
         if not 0 < self.margin_sd < math.inf:
             raise InputError(f"--margin-sd is {self.margin_sd}. Give a positive number of SDs.")
-        if self.lloq is not None and not math.isfinite(self.lloq):
+        if not all(map(math.isfinite, _values(self.lloq))):
             raise InputError(f"--lloq is {self.lloq}. Give the limit in the unit of DV.")
         for target, factor in self.factors.items():
             if not 0 < factor < math.inf:
@@ -62,6 +68,26 @@ class Options:
     def settings(self) -> dict[str, Any]:
         given = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "seed"}
         return given | {"checks": list(self.checks)}
+
+
+def options_from(given: Mapping[str, Any]) -> Options:
+    known = [one.name for one in fields(Options)]
+    for name in given:
+        if name not in known:
+            raise InputError(f"There is no option {name}. {suggest(name, known)}")
+    return Options(**given)
+
+
+def for_endpoint(option: T | Mapping[str, T] | None, name: str | None) -> T | None:
+    if not isinstance(option, Mapping):
+        return option
+    return {str(key).casefold(): value for key, value in option.items()}.get(str(name).casefold())
+
+
+def _values(option: T | Mapping[str, T] | None) -> list[T]:
+    return (
+        list(option.values()) if isinstance(option, Mapping) else [] if option is None else [option]
+    )
 
 
 def _choose(option: str, value: str | None, choices: Any) -> None:

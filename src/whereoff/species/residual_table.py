@@ -22,8 +22,8 @@ def residual_table(
     table = pd.DataFrame({"ROW": endpoint.row, "ID": endpoint.table.labels("ID")})
     if endpoint.table.has(options.by):
         table[options.by] = endpoint.group
-    if endpoint.table.has("DVID"):
-        table["DVID"] = endpoint.table.labels("DVID")
+    if endpoint.name or endpoint.table.has("DVID"):
+        table["DVID"] = endpoint.dvid
     table = table.join(endpoint.design.drop(columns=table.columns, errors="ignore"))
     table["DV"], table["CENS"] = endpoint.dv, endpoint.side
     used = pd.isna(reason)

@@ -10,7 +10,7 @@ from whereoff.comparison.predictive import Draws, Normal, Point
 from whereoff.comparison.scores import Scores, score, winsorised
 from whereoff.patterns.dispersion import innovations
 from whereoff.patterns.sample import FOLD, PROBABILITY, SD, Axis, Role, Sample, Sizes, Yardstick
-from whereoff.readers.table import column_key
+from whereoff.readers.names import column_key
 from whereoff.runtime.arrays import Floats, row_slices
 from whereoff.runtime.seeds import generator
 from whereoff.species.basis import DECORRELATED, Basis
@@ -61,7 +61,7 @@ def _slack(basis: Basis) -> float:
     """A typical subject's prediction is not the mean, and a linearisation is not the model."""
     if basis.kind == "prediction" or basis.individual:
         return 0.12
-    return 0.06 if basis.column in ("CWRES", "CWRESI", "WRES") else 0.0
+    return 0.06 if basis.column in ("CWRES", "WRES") else 0.0
 
 
 def is_decorrelated(evidence: Evidence) -> bool:

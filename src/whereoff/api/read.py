@@ -1,0 +1,77 @@
+"""What whereoff makes of a file or a folder."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from whereoff.api.result import Result
+from whereoff.readers.census import Census, census, streamed
+from whereoff.readers.contents import Contents, Hints
+from whereoff.readers.load import Input, load
+from whereoff.report import answers, contents
+from whereoff.report.plain import csv_bytes, json_bytes, number_rows
+from whereoff.runtime.folder import Content
+
+
+@dataclass(frozen=True, repr=False)
+class ReadResult(Result):
+    contents: Contents
+    main_file = "table.csv"
+    _counted: list[Census] = field(default_factory=list)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The content of table.csv."""
+        if self.contents.streamed:
+            return pd.concat(self._pieces(), ignore_index=True)
+        return self.contents.table.typed().reset_index(drop=True)
+
+    @property
+    def parts(self) -> Mapping[str, pd.DataFrame]:
+        """A fit's estimates, covariance, individuals and draws, where it has them."""
+        return self.contents.parts
+
+    @property
+    def census(self) -> Census:
+        if not self._counted:
+            if self.contents.streamed:
+                for _ in self._pieces():
+                    pass
+            else:
+                self._counted.append(census(self.contents))
+        return self._counted[0]
+
+    @property
+    def answer(self) -> answers.Answer:
+        return answers.read_answer(self.census)
+
+    def to_dict(self) -> dict[str, Any]:
+        return contents.read_content(self.census, self.contents)
+
+    def files(self) -> dict[str, Content]:
+        table = number_rows(self._pieces()) if self.contents.streamed else csv_bytes(self.table)
+        parts = {f"{name}.csv": csv_bytes(part) for name, part in self.parts.items()}
+        # Written last, when the one pass over a long table has counted its rows.
+        results = (json_bytes(self.to_dict()) for _ in range(1))
+        return {"table.csv": table, **parts, "results.json": results}
+
+    def _pieces(self) -> Iterator[pd.DataFrame]:
+        return streamed(self.contents, self._counted.append)
+
+
+def read(
+    source: Input,
+    *,
+    dataset: str | PathLike[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> ReadResult:
+    """Read any supported file or folder, with known columns under their usual names.
+
+    `dataset` names the data that a run was fitted to, where they do not lie beside its results.
+    """
+    hints = Hints(None if dataset is None else Path(dataset), columns or {}, stream=True)
+    return ReadResult(load(source, "the table", hints))

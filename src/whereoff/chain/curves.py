@@ -1,0 +1,120 @@
+"""The concentration curves in a side's profile, by the row of the interface that they belong to."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.inputs import Fields, Files, selected
+from whereoff.chain.spec import Interface, Side
+from whereoff.comparison.units import conversion, is_unit
+from whereoff.readers.observations import read_observations
+from whereoff.readers.pksim import outputs
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.words import listing
+
+_CENSORED = "below or above a limit of quantification"
+
+
+@dataclass(frozen=True)
+class Curve:
+    times: Floats
+    """In hours."""
+    values: Floats
+    last_sampled: float
+    """Including samples beyond a limit."""
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return float(self.times[0]), float(self.times[-1])
+
+    def at(self, times: Floats) -> Floats:
+        """Straight lines where the curve rises, exponentials where it falls."""
+        values = self.values
+        after = np.clip(np.searchsorted(self.times, times), 0, len(values) - 1)
+        falls = (values[after] > 0) & (values[after] < values[np.maximum(after - 1, 0)])
+        logs = np.interp(times, self.times, np.log(np.maximum(values, 1e-300)))
+        return np.where(falls, np.exp(logs), np.interp(times, self.times, values))
+
+
+@dataclass(frozen=True)
+class Curves:
+    by_row: list[list[Curve]]
+    """Several for a row that is predicted by a virtual population."""
+    unit: str | None
+
+
+def read_curves(side: Side, interface: Interface, fields: Fields, files: Files) -> Curves:
+    assert side.profile is not None
+    profile, whole = side.profile, files.table(side.profile.table)
+    column = profile.value or _value_column(whole)
+    found = read_observations(whole.renamed({"DV": column}), limit_needed=False)
+    reason = np.where(found.used & (found.side != 0), _CENSORED, found.reason)
+    reason = np.where(selected(whole, side.where), reason, "not selected by where")
+    files.sources += whole.sources(Counter(reason[pd.notna(reason)]))
+    sampled = pd.isna(reason) | (reason == _CENSORED)
+    table = whole.take(sampled)
+    time = table.numbers(profile.time) * _hours(
+        profile.time_unit or table.unit(profile.time) or "h"
+    )
+    table.refuse(np.isnan(time), profile.time, "but every sample needs a time.")
+    key = side.id or (
+        interface.id if interface.id and table.has(interface.id) and not table.virtual else None
+    )
+    samples = pd.DataFrame(
+        {
+            "id": _folded(table, key),
+            "individual": _folded(table, "ID" if table.virtual else None),
+            "time": time,
+            "value": np.where(found.side == 0, found.value, np.nan)[sampled],
+        }
+    )
+    table.refuse(
+        samples.duplicated(["id", "individual", "time"]).to_numpy(),
+        profile.time,
+        "a second time in one profile. Tell profiles apart with id, or select one with where.",
+    )
+    curves: dict[str, list[Curve]] = {}
+    for (label, _), rows in samples.sort_values("time").groupby(["id", "individual"]):
+        if len(measured := rows.dropna()):
+            curve = Curve(
+                measured["time"].to_numpy(), measured["value"].to_numpy(), rows["time"].max()
+            )
+            curves.setdefault(label, []).append(curve)
+    wanted = _folded(fields.table, interface.id if key else None)
+    return Curves([curves.get(label, []) for label in wanted], profile.unit or _unit(table, column))
+
+
+def _folded(table: Table, name: str | None) -> list[str]:
+    return [str(label).casefold() for label in table.labels(name)] if name else [""] * len(table)
+
+
+def _hours(unit: str) -> float:
+    factor = conversion(unit, "h")
+    if factor is None:
+        raise InputError(f"time_unit is {unit!r}. Give a unit of time, such as min.")
+    return factor
+
+
+def _value_column(table: Table) -> str:
+    paths = outputs(table)
+    if table.has("DV") or not paths:
+        return "DV"
+    if len(paths) > 1:
+        raise InputError(
+            f"{table.name} has the outputs {listing(paths)}. Choose one with value, by any step of its path."
+        )
+    return paths[0]
+
+
+def _unit(table: Table, column: str) -> str | None:
+    stated = set(table.labels("UNIT")) - {None} if table.has("UNIT") and column == "DV" else set()
+    if len(stated) > 1:
+        raise InputError(
+            f"{table.name} has values in {listing(sorted(stated))}. Select one endpoint with where."
+        )
+    unit = stated.pop() if stated else table.unit(column)
+    return unit if unit and is_unit(unit) else None

@@ -1,0 +1,83 @@
+"""A side that has a table of its own, such as a PBPK program's output, matched to the interface."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.inputs import Fields, Files, selected
+from whereoff.chain.spec import Column, Interface, Side
+from whereoff.comparison.units import is_unit
+from whereoff.readers.joins import key_codes
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A side, with the rows that its fields are read from: one for each row of the interface."""
+
+    side: Side
+    fields: Fields
+    is_observed: bool
+    population: list[Floats] | None = None
+    """Where a row has many values, those of virtual individuals."""
+
+
+def bind(side: Side, interface: Interface, fields: Fields, files: Files) -> Bound:
+    is_observed = side is interface.observed
+    if side.table is None:
+        return Bound(_with_unit(side, fields), fields, is_observed)
+    whole = files.table(side.table)
+    table = whole.take(selected(whole, side.where))
+    if interface.id and side.id:
+        table = table.renamed({interface.id: side.id})
+    named = [
+        *([interface.id] if side.id or not table.virtual else []),
+        *interface.by,
+        interface.time,
+    ]
+    keys = [name for name in named if name and table.has(name) and fields.has_table]
+    theirs, ours = key_codes(table, fields.table, keys)
+    rows = [np.flatnonzero(theirs == code) for code in ours]
+    if not any(map(len, rows)):
+        raise InputError(
+            f"no row of {table.name} has the {', '.join(keys)} of a row of this interface."
+        )
+    unused = {
+        "not selected by where": len(whole) - len(table),
+        "matches no row": int((~np.isin(theirs, ours)).sum()),
+    }
+    files.sources += whole.sources(unused)
+    first = table.frame.reset_index(drop=True).reindex([own[0] if len(own) else -1 for own in rows])
+    first.index = [table.frame.index[own[0]] if len(own) else "(none)" for own in rows]
+    aligned = Fields(replace(table, frame=first), np.ones(len(rows), bool), {})
+    stated = {
+        key: Column(column=key.upper())
+        for key in ("metric", "unit")
+        if getattr(side, key) is None and table.has(key)
+    }
+    side = _with_unit(side.model_copy(update=stated), aligned)
+    if max(map(len, rows)) == 1:
+        return Bound(side, aligned, is_observed)
+    ids = table.labels("ID") if table.virtual else None
+    if (
+        ids is None
+        or side.states_error
+        or any(pd.Series(ids[own]).duplicated().any() for own in rows)
+    ):
+        raise InputError(
+            f"{table.name} has several rows for one row of this interface. Select one with where, "
+            "or name the column that tells them apart with id or by."
+        )
+    values = Fields(table, np.ones(len(table), bool), {}).numbers(side.value)
+    return Bound(side, aligned, is_observed, [values[own] for own in rows])
+
+
+def _with_unit(side: Side, fields: Fields) -> Side:
+    """A unit in the column's heading counts as stated."""
+    if side.unit is None and isinstance(side.value, str) and fields.has_table and not side.draws:
+        unit = fields.whole.unit(side.value)
+        if unit and is_unit(unit):
+            return side.model_copy(update={"unit": unit})
+    return side

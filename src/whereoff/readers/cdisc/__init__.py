@@ -1,0 +1,1 @@
+"""CDISC: ADPC and ADPPK, and SEND studies, as datasets with the usual column names."""

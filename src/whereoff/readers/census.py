@@ -1,0 +1,97 @@
+"""An account of what was read: the columns, the subjects, and what became of every row."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from whereoff.readers.contents import Contents
+from whereoff.readers.names import KNOWN
+from whereoff.readers.observations import read_observations
+from whereoff.readers.subjects import subjects
+from whereoff.readers.table import Table
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.provenance import Source
+
+
+@dataclass(frozen=True)
+class Census:
+    source_format: str
+    rows: int
+    columns: list[str]
+    renamed: dict[str, str]
+    """{whereoff's name: the file's}."""
+    units: dict[str, str]
+    sources: list[Source]
+    observations: int | None = None
+    censored: int | None = None
+    subjects: int | None = None
+    replicates: int | None = None
+    beside: tuple[str, ...] = ()
+    """What else was found with it."""
+    problems: tuple[str, ...] = ()
+    """What a diagnosis would stop at."""
+
+
+def census(contents: Contents) -> Census:
+    table = contents.table
+    found = _plain(contents, table, len(table), {})
+    try:
+        if not any(map(table.has, ("DV", "EVID", "MDV", "AMT"))):
+            everyone = np.ones(len(table), bool)
+            return (
+                replace(found, subjects=int(subjects(table, everyone).max()) + 1)
+                if table.has("ID")
+                else found
+            )
+        rows = read_observations(table, limit_needed=False)
+        found = replace(
+            _plain(contents, table, len(table), Counter(rows.reason[~rows.used])),
+            observations=int(rows.used.sum()),
+            censored=int((rows.side[rows.used] != 0).sum()),
+        )
+        if table.has("ID") and rows.used.any():
+            found = replace(found, subjects=int(subjects(table, rows.used).max()) + 1)
+    except InputError as error:
+        found = replace(found, problems=(str(error),))
+    return found
+
+
+def _plain(contents: Contents, table: Table, rows: int, dropped: dict[str, int]) -> Census:
+    names = dict(zip(dict.fromkeys(table.columns), table.with_known_names(), strict=True))
+    replicates = (
+        []
+        if contents.streamed or not contents.replicates
+        else [f"replicates in {contents.replicates.head.name}"]
+    )
+    own, *joined = table.sources(dropped)
+    return Census(
+        source_format=contents.format,
+        rows=rows,
+        columns=list(names.values()),
+        renamed={new: old for old, new in names.items() if new != old},
+        units={new: unit for old, new in names.items() if old and (unit := table.unit(old))},
+        sources=[replace(own, rows_read=rows + sum(table.skipped.values())), *joined],
+        beside=(*contents.parts, *replicates),
+    )
+
+
+def streamed(contents: Contents, counted: Callable[[Census], None]) -> Iterator[pd.DataFrame]:
+    """A long table of replicates in pieces. When the last has been taken, its census is `counted`."""
+    long = contents.replicates
+    assert long is not None
+    names = {column: known for known in reversed(KNOWN) if (column := long.column(known))}
+    columns = [
+        c for c in dict.fromkeys(long.head.columns) if c in names or c.upper() not in names.values()
+    ]
+    rows = 0
+    replicates: set[object] = set()
+    for piece in long.read(columns):
+        piece = piece.rename(columns=names)
+        rows += len(piece)
+        replicates.update(piece["REP"].unique() if "REP" in piece else ())
+        yield piece
+    head = replace(long.head, frame=long.head.frame[columns].rename(columns=names), skipped={})
+    counted(replace(_plain(contents, head, rows, {}), replicates=len(replicates) or None))

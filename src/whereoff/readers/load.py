@@ -1,0 +1,185 @@
+"""Tell which tool wrote a file or a folder, and hand it to that tool's reader."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from whereoff.readers import exports, monolix, pksim, posterior
+from whereoff.readers.cdisc import adam, send
+from whereoff.readers.contents import Contents, Hints
+from whereoff.readers.datasets import join_dataset
+from whereoff.readers.files import files_in, inner_name, locate
+from whereoff.readers.merge import in_common_units, stack
+from whereoff.readers.nonmem import run as nonmem
+from whereoff.readers.nonmem.rows import classified
+from whereoff.readers.nonmem.tables import sniff
+from whereoff.readers.plain import BINARY, is_data_file, read_plain
+from whereoff.readers.replicates import LongTable, long_from_table, long_from_text
+from whereoff.readers.table import Table, from_frame
+from whereoff.runtime.errors import InputError, suggest
+from whereoff.runtime.words import listing
+
+Input: TypeAlias = "str | PathLike[str] | pd.DataFrame | Sequence[str | PathLike[str]] | Any"
+"""A path or pattern, several of them, a DataFrame, or an ArviZ object."""
+
+_NO_HINTS = Hints()
+
+
+def load(source: Input, role: str = "the table", hints: Hints = _NO_HINTS) -> Contents:
+    """`role` is what messages call a table that has no file name."""
+    if isinstance(source, pd.DataFrame):
+        return _finish(_recognise(from_frame(source, role), None, hints), hints)
+    paths, part = _paths(source)
+    hints = replace(hints, part=part)
+    if draws := _posterior(source, paths, role):
+        return _of_posterior(draws, part)
+    found = [_folder(path, hints) if path.is_dir() else _file(path, hints) for path in paths]
+    part = None if inner_name(paths[0]).suffix in BINARY else part  # There it named a sheet.
+    if len(found) > 1:
+        if any(one.streamed for one in found):
+            raise InputError(
+                f"{listing(path.name for path in paths)}: give one file of replicates."
+            )
+        formats = listing(dict.fromkeys(one.format for one in found))
+        return _finish(Contents(formats, stack([_part(one, part).table for one in found])), hints)
+    return _finish(_part(found[0], part), hints)
+
+
+def load_replicates(source: Input, role: str = "the replicates") -> LongTable:
+    if isinstance(source, pd.DataFrame):
+        return exports.with_tool_names(long_from_table(from_frame(source, role)))
+    paths, part = _paths(source)
+    if draws := _posterior(source, paths, role):
+        return draws.as_long(part)
+    path, suffix = paths[0], inner_name(paths[0]).suffix
+    if len(paths) == 1 and path.is_file() and suffix == ".parquet":
+        from whereoff.readers.binary import long_from_parquet  # Slow to load.
+
+        return exports.with_tool_names(long_from_parquet(path))
+    if len(paths) == 1 and path.is_file() and suffix not in BINARY and not part and not sniff(path):
+        return exports.with_tool_names(long_from_text(path))
+    contents = load(source, role)
+    if contents.replicates and not part:
+        return contents.replicates
+    return replace(long_from_table(contents.table), positional=contents.format == nonmem.FORMAT)
+
+
+def _paths(source: Input) -> tuple[list[Path], str | None]:
+    if isinstance(source, str | PathLike):
+        return locate(fspath(source))
+    if isinstance(source, list | tuple) and source:
+        located = [locate(fspath(one)) for one in source]
+        return [path for paths, _ in located for path in paths], located[-1][1]
+    if not any(hasattr(source, name) for name in ("groups", "children")):
+        raise InputError(f"A {type(source).__name__} cannot be read. Give a path or a DataFrame.")
+    return [], None
+
+
+def _posterior(source: Input, paths: list[Path], role: str) -> posterior.Posterior | None:
+    if not paths:
+        return posterior.from_inference_data(source, role)
+    if len(paths) == 1 and paths[0].is_dir():
+        files = files_in(paths[0])
+        paths = [path for path in files if is_data_file(path) and posterior.is_stan(path)]
+        paths = paths or [path for path in files if path.suffix.lower() == ".nc"]
+        analyses = sorted({re.sub(r"[-_]\d+(-\w+)?$", "", inner_name(path).stem) for path in paths})
+        if len(analyses) > 1:
+            raise InputError(
+                f"{paths[0].parent} holds chains of several runs. Choose one by a pattern in "
+                f"quotes, such as '{paths[0].parent / analyses[0]}*'."
+            )
+    if len(paths) == 1 and paths[0].suffix.lower() == ".nc":
+        return posterior.read_netcdf(paths[0])
+    if paths and all(path.is_file() and posterior.is_stan(path) for path in paths):
+        return posterior.read_stan(paths)
+    return None
+
+
+def _of_posterior(draws: posterior.Posterior, part: str | None) -> Contents:
+    if not draws.observed:
+        return Contents(draws.format, draws.draws)
+    name = draws.replicated(part) if part or len(draws.observed) == 1 else None
+    parts = {"observed": draws.observed[name]} if name and name in draws.observed else {}
+    return Contents(draws.format, draws.draws, draws.as_long(name) if name else None, parts)
+
+
+def _folder(folder: Path, hints: Hints) -> Contents:
+    found = (
+        send.read_folder(folder)
+        or monolix.read_folder(folder, hints)
+        or nonmem.read_folder(folder, hints)
+    )
+    if found:
+        return found
+    data, simulated = exports.find_pair(folder)
+    contents, long = _file(data, hints), load_replicates(simulated) if simulated else None
+    table = (
+        contents.table
+        if "DV" in hints.columns
+        else exports.with_npde_response(contents.table, long)
+    )
+    return replace(contents, table=table, replicates=long)
+
+
+def _file(path: Path, hints: Hints) -> Contents:
+    if inner_name(path).suffix in BINARY:
+        return _recognise(read_plain(path, hints.part), path, hints)
+    if found := nonmem.read_file(path, hints):
+        return found
+    if found := monolix.read_fit_file(path):
+        return found
+    if hints.stream and exports.is_replicates(
+        long := exports.with_tool_names(long_from_text(path))
+    ):
+        return Contents("replicates", long.head, long, streamed=True)
+    return _recognise(read_plain(path), path, hints)
+
+
+def _recognise(table: Table, path: Path | None, hints: Hints) -> Contents:
+    """By its columns."""
+    if path and monolix.is_predictions(table) and inner_name(path).suffix not in BINARY:
+        return monolix.read_predictions([path], hints)
+    if send.is_concentrations(table):
+        return Contents(send.FORMAT, send.read_study(table, path and path.parent))
+    if exports.is_nlmixr2_fit(table):
+        beside = [one for one in files_in(path.parent) if one != path] if path else []
+        return exports.read_fit_table(table, hints, beside)
+    if found := adam.read_adam(table) or pksim.read_export(table):
+        return found
+    table = table.renamed(
+        {known: theirs for known, theirs in hints.columns.items() if table.has(theirs)}
+    )
+    if hints.dataset:
+        table = join_dataset(table, hints.dataset, [])
+    # A NONMEM table that was saved again as CSV keeps its zero residuals.
+    residuals = sum(map(table.has, ("RES", "WRES", "CWRES")))
+    is_saved_table = table.has("PRED") and (residuals > 1 or _has_blank_rows(table))
+    return Contents("table", classified(table) if is_saved_table else table)
+
+
+def _has_blank_rows(table: Table) -> bool:
+    if not all(table.has(name) and table.is_numeric(name) for name in ("CWRES", "DV")):
+        return False
+    return bool(((table.numbers("CWRES") == 0) & (table.numbers("DV") == 0)).any())
+
+
+def _part(contents: Contents, part: str | None) -> Contents:
+    if part is None:
+        return contents
+    if part not in contents.parts:
+        raise InputError(
+            f"{contents.table.name} has no part {part!r}. {suggest(part, contents.parts)}"
+        )
+    table = from_frame(contents.parts[part], f"{contents.table.name}#{part}")
+    return replace(contents, table=table, replicates=None)
+
+
+def _finish(contents: Contents, hints: Hints) -> Contents:
+    if contents.streamed:
+        return contents
+    return replace(contents, table=in_common_units(contents.table.renamed(hints.columns)))

@@ -1,0 +1,1 @@
+"""NONMEM: control streams, datasets, tables and estimates."""

@@ -1,0 +1,286 @@
+"""A NONMEM run: its tables joined to each other and to the dataset, with its estimates."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whereoff.readers.contents import Contents, Hints
+from whereoff.readers.datasets import EVENTS, RESULTS, join_dataset, join_known
+from whereoff.readers.files import files_in, folders_in, inner_name
+from whereoff.readers.joins import align, close, extend, runs
+from whereoff.readers.nonmem import estimates
+from whereoff.readers.nonmem.control import SUFFIXES, Control, read_control
+from whereoff.readers.nonmem.dataset import as_nonmem_reads, read_dataset
+from whereoff.readers.nonmem.rows import classified, with_subjects
+from whereoff.readers.nonmem.tables import (
+    TableFile,
+    is_simulation,
+    open_simulation,
+    read_output,
+    sniff,
+)
+from whereoff.readers.table import Table, from_frame
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.provenance import file_hash
+from whereoff.runtime.words import listing
+
+FORMAT = "NONMEM"
+_NOT_TABLES = (
+    ".ext",
+    ".phi",
+    ".cov",
+    ".cor",
+    ".coi",
+    ".shk",
+    ".shm",
+    ".grd",
+    ".iph",
+    ".phm",
+    ".cpu",
+    ".xml",
+)
+_ROW_LEVEL = ("DV", "TIME", "TAD", "ROW", "NUM", "CMT", *EVENTS, *RESULTS)
+
+
+@dataclass(frozen=True)
+class _Run:
+    tables: list[TableFile]
+    others: list[Path]
+    """Its files that are not tables."""
+    control: Control | None
+
+    def stated(self, file: TableFile) -> list[str] | None:
+        tables = self.control.tables if self.control else {}
+        return {name.lower(): names for name, names in tables.items()}.get(
+            inner_name(file.path).name
+        )
+
+
+def read_file(path: Path, hints: Hints) -> Contents | None:
+    """None if this is not one of NONMEM's files."""
+    suffix = inner_name(path).suffix
+    if suffix in (".ext", ".phi", *estimates.MATRICES):
+        return _fit_file(path)
+    if suffix in SUFFIXES and sniff(path) is None:
+        return _contents(_run_of(path), None, hints)
+    if (file := sniff(path)) is None:
+        return _dataset_with_control(path)
+    if suffix in _NOT_TABLES:
+        return Contents(FORMAT, read_output(file))
+    return _contents(_run_of(path), file, hints)
+
+
+def read_folder(folder: Path, hints: Hints) -> Contents | None:
+    """None if the folder holds no NONMEM output. Chains of one analysis may lie in subfolders."""
+    homes = [folder] if _anchors(folder) else [sub for sub in folders_in(folder) if _anchors(sub)]
+    anchors = [anchor for home in homes for anchor in _anchors(home)]
+    if not anchors:
+        return None
+    if len({_run_key(anchor) for anchor in anchors}) > 1:
+        raise InputError(
+            f"{folder} holds several runs ({listing(sorted(anchor.name for anchor in anchors))}). "
+            "Name the control stream or a table of one of them."
+        )
+    found = [_run_of(anchor) for anchor in anchors]
+    contents = _contents(max(found, key=lambda run: len(run.tables)), None, hints)
+    chains = sorted(
+        {path for run in found for path in run.others if inner_name(path).suffix == ".ext"}
+    )
+    if len(chains) > 1 and (draws := estimates.pooled_draws(chains)) is not None:
+        return replace(contents, parts={**contents.parts, "draws": draws})
+    return contents
+
+
+def _anchors(folder: Path) -> list[Path]:
+    """The files that each mark a run: .ext files, or else control streams, or else tables."""
+    files = files_in(folder)
+    fitted = [path for path in files if inner_name(path).suffix == ".ext" and path.stat().st_size]
+    return fitted or [c.path for c in _controls(folder)] or [file.path for file in _tables(files)]
+
+
+def _tables(paths: list[Path]) -> Iterator[TableFile]:
+    for path in paths:
+        if inner_name(path).suffix not in _NOT_TABLES:
+            with suppress(InputError):
+                yield from filter(None, [sniff(path)])
+
+
+def _controls(folder: Path) -> Iterator[Control]:
+    streams = [path for path in files_in(folder) if path.suffix.lower() in SUFFIXES]
+    for path in sorted(streams, key=lambda path: SUFFIXES.index(path.suffix.lower())):
+        with suppress(InputError):
+            yield read_control(path)
+
+
+def _run_key(path: Path) -> str:
+    """sdtab001 and run1.ext are of one run, by their number."""
+    number = re.search(r"\d+", inner_name(path).stem)
+    return str(int(number[0])) if number else inner_name(path).stem
+
+
+def _run_of(path: Path) -> _Run:
+    files, name = files_in(path.parent), inner_name(path)
+    if name.suffix in SUFFIXES and sniff(path) is None:
+        control: Control | None = read_control(path)
+    else:
+        own = (
+            c
+            for c in _controls(path.parent)
+            if name.name in map(str.lower, c.tables) or inner_name(c.path).stem == name.stem
+        )
+        control = next(own, None)
+    if control is None:
+        family = [one for one in files if _run_key(one) == _run_key(path)]
+        return _Run(list(_tables(family)), family, None)
+    listed = {name.lower() for name in control.tables}
+    tables = [one for one in files if inner_name(one).name in listed or one.name.lower() in listed]
+    return _Run(
+        list(_tables(tables)),
+        [one for one in files if inner_name(one).stem == inner_name(control.path).stem],
+        control,
+    )
+
+
+def _contents(run: _Run, asked: TableFile | None, hints: Hints) -> Contents:
+    simulated = [file for file in run.tables if is_simulation(file)]
+    named = [
+        f for f in run.tables if f not in simulated and (f.names or run.stated(f)) and f != asked
+    ]
+    parts, facts, notes = _fit(run.others)
+    if asked in simulated or (simulated and not named and not asked):
+        long = open_simulation(asked or simulated[0], run.stated(asked or simulated[0]))
+        return Contents(f"{FORMAT} simulation", long.head, long, streamed=True)
+    tables = sorted(
+        (read_output(file, run.stated(file)) for file in named), key=_richness, reverse=True
+    )
+    if asked:
+        tables.insert(0, read_output(asked, run.stated(asked)))
+    if not tables:
+        return _without_tables(run, parts, facts, notes)
+    main = asked or next(file for file in named if file.path.name == tables[0].name)
+    table = tables[0].renamed({k: v for k, v in hints.columns.items() if tables[0].has(v)})
+    rounded = table.has("ID") and table.numbers("ID").max() >= 10**main.digits
+    for other in tables[1:]:
+        table = _join_table(table, other)
+    table = _with_dataset(table, run, main.path, hints, rounded)
+    for other in tables[1:]:  # A table of subjects can be matched once the dataset has given IDs.
+        if other.name not in {source.name for source in table.joined}:
+            table = _join_table(table, other, last_try=True)
+    replicates = (
+        open_simulation(simulated[0], run.stated(simulated[0])) if len(simulated) == 1 else None
+    )
+    return Contents(
+        FORMAT, classified(with_subjects(table)).noting(*notes), replicates, parts, facts
+    )
+
+
+def _without_tables(
+    run: _Run, parts: dict[str, pd.DataFrame], facts: dict[str, Any], notes: list[str]
+) -> Contents:
+    if "estimates" in parts:
+        return Contents(FORMAT, from_frame(parts["estimates"], "the estimates"), None, parts, facts)
+    if run.control and run.control.data and run.control.data.is_file():
+        return Contents(
+            f"{FORMAT} dataset", with_subjects(read_dataset(run.control.data, run.control))
+        )
+    raise InputError(
+        " ".join(notes) or "This NONMEM run has no table with labels. Name one of its files."
+    )
+
+
+def _richness(table: Table) -> tuple[int, int]:
+    return len(table), sum(map(table.has, ("ID", "TIME", "DV", *RESULTS)))
+
+
+def _join_table(table: Table, other: Table, last_try: bool = False) -> Table:
+    """Row by row, or for a FIRSTONLY table subject by subject."""
+    shared = [name for name in other.columns if name in table.columns]
+    rows, without = align(table, other, vouched=True), []
+    first = np.arange(len(table))
+    if rows is None and table.has("ID") and runs(table)[-1] + 1 == len(other):
+        rows, without, first = (
+            runs(table),
+            [*_ROW_LEVEL],
+            np.unique(runs(table), return_index=True)[1],
+        )
+    if rows is not None and all(
+        close(table.numbers(name)[first], other.numbers(name)[rows[first]]).all() for name in shared
+    ):
+        return extend(table, other, rows, without)
+    return table.noting(f"{other.name} does not match it, and was not used.") if last_try else table
+
+
+def _with_dataset(table: Table, run: _Run, path: Path, hints: Hints, rounded: bool) -> Table:
+    """Where the table's IDs are `rounded`, they vouch for the join and the dataset's replace them."""
+    data = hints.dataset or (run.control and run.control.data)
+
+    def prepare(dataset: Table) -> Table:
+        dataset = as_nonmem_reads(dataset)
+        return dataset.with_column("ID_EXACT", dataset.cells("ID")) if rounded else dataset
+
+    if run.control and data and (hints.dataset or data.is_file()):
+        dataset = prepare(read_dataset(data, run.control))
+        if hints.dataset or align(table, dataset, vouched=True) is not None:
+            table = join_known(table, dataset, vouched=True)
+    else:
+        beside = [
+            one for one in files_in(path.parent) if one not in {f.path for f in _tables([one])}
+        ]
+        table = join_dataset(table, hints.dataset, beside, prepare)
+    if rounded and not table.has("ID_EXACT"):
+        raise InputError(
+            f"{table.name} has IDs with more digits than it prints, so subjects may have merged. "
+            "Give the dataset with --dataset, or write the table with FORMAT=s1PE15.8."
+        )
+    return table.renamed({"ID": "ID_EXACT"}) if rounded else table
+
+
+def _fit(paths: list[Path]) -> tuple[dict[str, pd.DataFrame], dict[str, Any], list[str]]:
+    """The side tables that can be read. Tables are still of use where these are not."""
+    by_suffix = {inner_name(path).suffix: path for path in paths}
+    parts: dict[str, pd.DataFrame] = {}
+    facts: dict[str, Any] = {}
+    notes = []
+    matrix = next((suffix for suffix in estimates.MATRICES if suffix in by_suffix), None)
+    for suffix in (".ext", matrix, ".phi"):
+        try:
+            if suffix == ".ext" and suffix in by_suffix:
+                found, facts = estimates.read_ext(by_suffix[suffix])
+                parts |= found
+            elif suffix == ".phi" and suffix in by_suffix:
+                parts["individuals"] = estimates.read_phi(by_suffix[suffix])
+            elif suffix in estimates.MATRICES:
+                parts["covariance"] = estimates.read_covariance(by_suffix[suffix])
+        except InputError as error:
+            notes.append(str(error))
+    return parts, facts, notes
+
+
+def _fit_file(path: Path) -> Contents:
+    suffix = inner_name(path).suffix
+    if suffix == ".ext":
+        frame = estimates.read_ext(path)[0]["estimates"]
+    else:
+        frame = estimates.read_phi(path) if suffix == ".phi" else estimates.read_matrix(path)
+    parts, facts, _ = _fit(
+        [one for one in files_in(path.parent) if inner_name(one).stem == inner_name(path).stem]
+    )
+    table = replace(from_frame(frame, path.name), sha256=file_hash(path))
+    if suffix == ".cor":
+        table = table.noting("Its diagonal holds standard errors.")
+    return Contents(f"{FORMAT} {suffix}", table, None, parts, facts)
+
+
+def _dataset_with_control(path: Path) -> Contents | None:
+    """Only where the control streams that use this dataset agree on how to read it."""
+    using = [c for c in _controls(path.parent) if c.data and c.data.resolve() == path.resolve()]
+    if len({(tuple(c.inputs), c.ignored_start, tuple(c.filters)) for c in using}) != 1:
+        return None
+    table = read_dataset(path, using[0]).noting(f"It was read as {using[0].path.name} says.")
+    return Contents(f"{FORMAT} dataset", with_subjects(table))

@@ -1,0 +1,182 @@
+"""NONMEM's output tables in every layout, streamed so that simulations of any length fit."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from whereoff.readers.chunks import RaggedError, line_chunks, parse, with_commas
+from whereoff.readers.files import open_bytes, unpacked_size
+from whereoff.readers.replicates import LongTable, refuse_long
+from whereoff.readers.table import Table, refuse_rows
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.provenance import file_hash
+
+TITLE = b"TABLE NO."
+_APPENDED = ["DV", "PRED", "RES", "WRES"]
+_FORTRAN_ROW = re.compile(rb"(\s*,?\s*-?\d\.\d+(E[+-]\d\d|[+-]\d{3})){2,}\s*")
+_BARE_EXPONENT = re.compile(rb"(?<=\d)(?=[+-]\d{3}\b)")
+_NAME = re.compile(r"[^\s,(]+(?:\([^)]*\))?")
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: Path
+    names: list[str] | None
+    """None if the file has no labels."""
+    label: bytes
+    width: int
+    comma: bool
+    first_row: bytes
+
+    @property
+    def digits(self) -> int:
+        """The significant digits of its numbers; 15 where they are not in exponent form."""
+        match = re.search(rb"\d\.(\d+)E", self.first_row)
+        return len(match[1]) + 1 if match else 15
+
+
+def sniff(path: Path) -> TableFile | None:
+    """The layout of a NONMEM table, or None if this is some other file."""
+    with open_bytes(path) as stream:
+        lines = [
+            line
+            for line in stream.read(1 << 17).removeprefix(b"\xef\xbb\xbf").splitlines(True)
+            if line.strip()
+        ][:3]
+    titled = bool(lines) and lines[0].lstrip().startswith(TITLE)
+    lines = lines[titled:]
+    labelled = bool(lines) and bool(re.match(rb"\s*[A-Za-z]", lines[0]))
+    rows = lines[labelled:]
+    if not titled and not (rows and rows[0][:1] == b" " and _FORTRAN_ROW.fullmatch(rows[0])):
+        return None
+    if not rows:
+        raise InputError(f"{path.name} has no rows. The run may have stopped before writing them.")
+    names = _NAME.findall(lines[0].decode("latin-1")) if labelled else None
+    width = len(names or rows[0].replace(b",", b" ").split())
+    return TableFile(
+        path, names, lines[0].strip() if labelled else b"", width, b"," in rows[0], rows[0]
+    )
+
+
+def blocks(file: TableFile, wanted: Sequence[int]) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Pieces of the table, each with the number of its block."""
+    block, line = 0, 1
+    with open_bytes(file.path) as stream:
+        for chunk in line_chunks(stream):
+            # A cut-off number is still a number, so the last line must be seen to be whole.
+            last = chunk[chunk.rfind(b"\n") + 1 :]
+            if last.strip() and len(last) != len(file.first_row.rstrip(b"\r\n")):
+                raise InputError(f"{file.path.name} ends in the middle of a row. Copy it again.")
+            for heading, rows in _segments(chunk.removeprefix(b"\xef\xbb\xbf"), file.label):
+                if heading.lstrip().startswith(TITLE):
+                    block += 1
+                line += bool(heading)
+                if rows.strip():
+                    yield max(block, 1), _numbers(file, rows, wanted, line)
+                line += rows.count(b"\n")
+
+
+def _segments(chunk: bytes, label: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each title or label line, with the rows that follow it."""
+    starts = set()
+    # Searching for one letter that no number has is far faster than searching for the text.
+    for mark in {b"T", next((bytes([c]) for c in label if c > 64 and c not in b"Ee"), b"T")}:
+        at = chunk.find(mark)
+        while at >= 0:
+            start, end = chunk.rfind(b"\n", 0, at) + 1, chunk.find(b"\n", at) + 1 or len(chunk)
+            if (text := chunk[start:end].strip()).startswith(TITLE) or text == label:
+                starts.add((start, end))
+            at = chunk.find(mark, end)
+    headings = [(0, 0), *sorted(starts), (len(chunk), 0)]
+    for (start, end), (following, _) in pairwise(headings):
+        yield chunk[start:end], chunk[end:following]
+
+
+def _numbers(file: TableFile, rows: bytes, wanted: Sequence[int], line: int) -> pd.DataFrame:
+    rows = rows.rstrip()
+    text = rows.replace(b"\t", b" ") if file.comma else with_commas(rows)
+    try:
+        try:
+            frame = parse(text, file.width, wanted, numbers=True)
+        except RaggedError:  # Fortran drops the E from exponents of three digits.
+            frame = parse(_BARE_EXPONENT.sub(b"E", text), file.width, wanted, numbers=True)
+    except RaggedError as error:
+        raise InputError(
+            f"{file.path.name}, from line {line}: a row is not {file.width} numbers ({error}). "
+            "Write each table to a file of its own, with a FORMAT wide enough for its values."
+        ) from error
+    return frame.set_axis(pd.RangeIndex(line, line + len(frame)))
+
+
+def is_simulation(file: TableFile) -> bool:
+    """Whether a second block follows the first, as each subproblem starts one."""
+    return any(block > 1 for block, _ in blocks(file, [0]))
+
+
+def column_names(file: TableFile, stated: list[str] | None = None) -> list[str]:
+    """From the labels, or as the control stream `stated` them. DV's synonym becomes DV."""
+    names = file.names or stated or [f"COL{i}" for i in range(1, file.width + 1)]
+    if len(names) != file.width:
+        raise InputError(
+            f"{file.path.name} has {file.width} columns, but its $TABLE lists {len(names)}. "
+            "The table may be from another run."
+        )
+    if "DV" not in names and len(names) > 3 and names[-3:] == _APPENDED[1:]:
+        return ["DV" if name == names[-4] else name for name in names]
+    return names
+
+
+def read_output(file: TableFile, stated: list[str] | None = None) -> Table:
+    names = column_names(file, stated)
+    refuse_rows(file.path.name, unpacked_size(file.path) // len(file.first_row))
+    frame = pd.concat(frame for _, frame in blocks(file, range(file.width))).set_axis(names, axis=1)
+    notes = [
+        f"{old} is DV." for old, new in zip(file.names or names, names, strict=True) if old != new
+    ][:1]
+    if not file.names and not stated:
+        notes.append(
+            "The table has no labels, so its columns are numbered. Name them with --column."
+        )
+        if file.width >= 4 and _ends_with_appended(frame.to_numpy()[:, -4:]):
+            frame = frame.set_axis([*names[:-4], *_APPENDED], axis=1)
+    repeated = frame.columns.duplicated()
+    return Table(file.path.name, frame.loc[:, ~repeated], file_hash(file.path), notes=tuple(notes))
+
+
+def _ends_with_appended(last: np.ndarray) -> bool:
+    dv, pred, res, _ = last[last[:, 2] != 0].T
+    return len(res) > 2 and bool(
+        (np.abs(dv - pred - res) <= 2e-4 * (np.abs(dv) + np.abs(pred))).all()
+    )
+
+
+def open_simulation(file: TableFile, stated: list[str] | None = None) -> LongTable:
+    """Each block is a replicate, unless the table numbers them itself."""
+    refuse_long(file.path, len(file.first_row))
+    names = column_names(file, stated)
+    numbered = Table("", pd.DataFrame(columns=names)).has("REP") or not is_simulation(file)
+    read = partial(_pieces, file, names)
+    columns = [*dict.fromkeys(names), *["REP"] * (not numbered)]
+    head = Table(file.path.name, next(read(columns)).head(200), file_hash(file.path))
+    return LongTable(head, read, positional=True)
+
+
+def _pieces(file: TableFile, names: list[str], columns: list[str]) -> Iterator[pd.DataFrame]:
+    own = [name for name in columns if name in names]
+    waiting: list[pd.DataFrame] = []
+    rows = 0
+    for block, frame in blocks(file, [names.index(name) for name in own]):
+        frame = frame.set_axis(own, axis=1)
+        waiting.append(frame if len(own) == len(columns) else frame.assign(REP=block))
+        rows += len(frame)
+        if rows > 200_000:
+            yield pd.concat(waiting)
+            waiting, rows = [], 0
+    if waiting:
+        yield pd.concat(waiting)

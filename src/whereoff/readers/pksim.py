@@ -1,0 +1,62 @@
+"""PK-Sim's exports: simulated profiles, PK analyses, and populations."""
+
+import re
+from dataclasses import replace
+
+from whereoff.readers.contents import Contents
+from whereoff.readers.merge import in_hours
+from whereoff.readers.names import split_unit
+from whereoff.readers.table import Table
+
+_METRICS = {"C_max": "Cmax", "AUC_inf": "AUCinf", "C_trough": "trough", "t_max": "tmax"}
+_CONCENTRATION = re.compile(r"Concentration|Plasma|Blood|Tissue|Unbound")
+
+
+def read_export(table: Table) -> Contents | None:
+    """None if the table is not one of PK-Sim's."""
+    if not table.has("IndividualId"):
+        return None
+    table = replace(table, virtual=True)
+    path = next((name for name in ("QuantityPath", "Quantity Path") if table.has(name)), None)
+    if path and table.has("Parameter"):
+        return Contents("PK-Sim PK analysis", _analysis(table, path))
+    if table.has("TIME") and outputs(table):
+        return Contents("PK-Sim results", _results(table))
+    return Contents("PK-Sim population", _population(table))
+
+
+def outputs(table: Table) -> list[str]:
+    return [name for name in table.columns if "|" in name]
+
+
+def _results(table: Table) -> Table:
+    """Exports are in the program's internal units, whatever its screen shows."""
+    unstated = [name for name in outputs(table) if not table.unit(name)]
+    assumed = {
+        name: "\u00b5mol/l" for name in unstated if _CONCENTRATION.search(name.rsplit("|")[-1])
+    }
+    notes = [f"TIME was converted from {table.unit('TIME') or 'min'} to h."]
+    if assumed or not table.unit("TIME"):
+        notes.append("Where the file states no unit, PK-Sim's own were taken: min and \u00b5mol/l.")
+    table = replace(table, units={**table.units, **assumed})
+    return in_hours(table, table.unit("TIME") or "min").noting(*notes)
+
+
+def _analysis(table: Table, path: str) -> Table:
+    names = {
+        table.find(theirs): ours
+        for theirs, ours in ((path, "OUTPUT"), ("Value", "VALUE"), ("Unit", "UNIT"))
+    }
+    metric = [_METRICS.get(name, name) for name in table.labels("Parameter")]
+    return replace(table, frame=table.frame.rename(columns=names)).with_column("METRIC", metric)
+
+
+def _population(table: Table) -> Table:
+    """Weight, sex and height under the usual names. Heights are exported in dm."""
+    whole = {split_unit(name)[0]: name for name in table.columns}
+    if "Organism|Weight" in whole:
+        table = table.with_column("WT", table.numbers(whole["Organism|Weight"]))
+    if "Organism|Height" in whole and table.unit(whole["Organism|Height"]) in ("dm", None):
+        table = table.with_column("HT", 10 * table.numbers(whole["Organism|Height"]))
+    table = table.renamed({"SEX": "Gender"}) if table.has("Gender") else table
+    return replace(table, units={**table.units, "WT": "kg", "HT": "cm"})

@@ -4,6 +4,7 @@ python -m benchmarks.reading     (Linux or macOS)
 """
 
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +18,12 @@ _OURS = """
 import numpy, sys
 from whereoff.readers.load import load, load_replicates
 from whereoff.readers.matching import match_replicates
-data = load("data.csv").table
-match_replicates(data, numpy.ones(len(data), bool), load_replicates(sys.argv[1]), ["ID", "TIME"], "DV")
+data, long = load("data.csv").table, load_replicates(sys.argv[1])
+match_replicates(data, numpy.ones(len(data), bool), long, ["ID", "TIME"], "DV")
 """
-_READERS = {
-    "pandas.read_csv, CSV": ["-c", "import pandas; pandas.read_csv('sims.csv')"],
-    "whereoff, read and matched, CSV": ["-c", _OURS, "sims.csv"],
-    "whereoff, read and matched, NONMEM table": ["-c", _OURS, "simtab"],
-    "whereoff read, NONMEM table, with table.csv written": ["-m", "whereoff", "read", "simtab"],
-}
+_PEER = "import pandas, sys; pandas.read_csv(sys.argv[1], sep=sys.argv[2])"
+# pandas cannot skip NONMEM's titles quickly, so it gets the same rows without them.
+_FILES = {"CSV": ("sims.csv", "sims.csv", ","), "NONMEM table": ("simtab", "rows.txt", r"\s+")}
 
 
 def write_files(folder):
@@ -38,29 +36,33 @@ def write_files(folder):
     short, wide = (
         np.array([f"{value:{style}}\n" for value in pool], object) for style in (".5g", "11.4E")
     )
-    with (folder / "sims.csv").open("w") as csv, (folder / "simtab").open("w") as table:
+    with ExitStack() as stack:
+        csv, table, bare = (
+            stack.enter_context((folder / name).open("w"))
+            for name in ("sims.csv", "simtab", "rows.txt")
+        )
         csv.write("REP,ID,TIME,DV\n")
+        bare.write("ID TIME DV\n")
         for rep in range(1, REPLICATES + 1):
             picks = rng.integers(len(pool), size=ROWS)
             csv.write("".join(str(rep) + np.array(plain, object) + short[picks]))
-            table.write("TABLE NO.  1\n ID          TIME        DV\n")
-            table.write("".join(np.array(padded, object) + wide[picks]))
+            rows = "".join(np.array(padded, object) + wide[picks])
+            table.write("TABLE NO.  1\n ID          TIME        DV\n" + rows)
+            bare.write(rows)
 
 
 def main():
+    print("| File | whereoff, s | pandas, s | Ratio | Peak MB | Times the columns kept |")
+    print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder))
-        found = {
-            name: min(measure(line, folder) for _ in range(3)) for name, line in _READERS.items()
-        }
-    peer = next(iter(found.values()))[0]
-    print(
-        "| Reader | Seconds | Times pandas | Peak MB | Times the columns kept |\n|---|---|---|---|---|"
-    )
-    for name, (seconds, peak) in found.items():
-        print(
-            f"| {name} | {seconds:.1f} | {seconds / peer:.2f} | {peak:,.0f} | {peak / KEPT_MB:.2f} |"
-        )
+        for kind, (ours, *theirs) in _FILES.items():
+            lines = (["-c", _OURS, ours], ["-c", _PEER, *theirs])
+            (seconds, peak), (peer, _) = (
+                min(measure(line, folder) for _ in range(3)) for line in lines
+            )
+            cells = f"{seconds:.2f} | {peer:.2f} | {seconds / peer:.2f} | {peak:,.0f} | {peak / KEPT_MB:.2f}"
+            print(f"| {kind} | {cells} |")
 
 
 if __name__ == "__main__":

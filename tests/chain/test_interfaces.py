@@ -256,3 +256,47 @@ LONE = "predicted = { value = 1, se = 3 }\nobserved = { value = 2, se = 4 }\n"
 def test_mistakes_get_one_message(run_chain, text, message):
     with pytest.raises(InputError, match=message):
         run_chain(text, t=arms())
+
+
+def test_an_sd_from_few_subjects_gives_students_tail(run_chain):
+    sides = "predicted.value = 10\nobserved = { value = 13, sd = 2, n = 4 }"
+    content = run_chain(ONE + sides)
+    assert column(content["interfaces"][0], "tail") == approx([2 * stats.t.sf(3, 3)])
+    assert content["findings"][0]["p"] == approx(2 * stats.t.sf(3, 3), rel=1e-3)
+
+
+def test_rates_are_converted(run_chain):
+    sides = 'predicted = { value = 24, unit = "1/year" }\nobserved = { value = 2, n = 200, unit = "1/month" }'
+    (row,) = run_chain(ONE + 'family = "poisson"\n' + sides)["interfaces"][0]["rows"]
+    assert (row["observed"], row["predicted"]) == approx((400, 400))
+    with pytest.raises(InputError, match="in its unit"):
+        run_chain(
+            ONE
+            + 'family = "binomial"\npredicted = { value = 30, unit = "%" }\nobserved = { value = 0.42, n = 100 }'
+        )
+
+
+def test_events_that_were_predicted_never_to_happen_are_a_misfit(run_chain):
+    text = ONE + 'family = "binomial"\npredicted.value = 0\nobserved = {{ events = {}, n = 100 }}'
+    assert verdicts(run_chain(text.format(30))) == {"a": "misfit"}
+    assert verdicts(run_chain(text.format(0))) != {"a": "misfit"}
+
+
+def test_censored_and_missing_rows_are_not_observations(run_chain):
+    table = arms(90, sd=0.4)
+    table = table.assign(CENS=(table["O"] < 1.5) * 1, O=table["O"].clip(lower=1.5), MDV=0)
+    table.loc[[1, 4], ["O", "MDV"]] = 1e-2, 1
+    assert verdicts(run_chain(TABLE + RATIO + 'by = "DOSE"\n' + PLAIN, t=table)) == {
+        "a": "inconclusive"
+    }
+
+
+def test_a_row_without_an_error_can_still_show_a_misfit(run_chain):
+    table = pd.DataFrame({"O": [100] * 8 + [900, 1000], "SE": [5] * 8 + [None] * 2})
+    sides = 'predicted = { value = 100, se = 5 }\nobserved = { value = "O", se = "SE" }'
+    assert verdicts(run_chain(TABLE + sides, t=table)) == {"a": "misfit"}
+
+
+def test_percent_is_not_converted_to_millimoles_per_mole(run_chain):
+    sides = 'predicted = { value = 7, unit = "%" }\nobserved = { value = 53, se = 1, unit = "mmol/mol" }'
+    assert verdicts(run_chain(ONE + sides)) == {"a": "not-comparable"}

@@ -54,3 +54,28 @@ def test_each_id_has_its_own_profile(run_chain):
     profiles = pd.concat([SPARSE.assign(ID="x"), SPARSE[:3].assign(ID="y", DV=SPARSE["DV"] * 2)])
     (interface,) = run_chain(START + PREDICTED + observed, p=DENSE, o=profiles)["interfaces"]
     assert column(interface, "fold") == approx([2, 4])
+
+
+BELOW = SPARSE.assign(DV=[*SPARSE["DV"][:3], "<1"])
+
+
+@pytest.mark.parametrize(
+    ("predicted", "observed", "tables"),
+    [
+        ('metric = "AUC"', 'metric = "Cmax"', (DENSE, SPARSE)),
+        ('metric = "trough", window = [0, 24]', 'metric = "trough"', (DENSE, BELOW)),
+        ('metric = "trough"', 'metric = "trough"', (DENSE, BELOW)),
+        ('metric = "AUC0-24"', 'metric = "AUC0-24"', (DENSE[:21], SPARSE)),
+    ],
+)
+def test_recomputing_does_not_change_what_is_compared(run_chain, predicted, observed, tables):
+    sides = f'predicted = {{ {predicted}, profile.table = "p.csv" }}\nobserved = {{ {observed}, profile.table = "o.csv" }}'
+    assert (
+        run_chain(START + sides, p=tables[0], o=tables[1])["interfaces"][0]["verdict"]
+        == "not-comparable"
+    )
+
+
+def test_late_samples_alone_give_no_cmax(run_chain):
+    sides = 'predicted = { value = 1, metric = "Cmax", window = [0, 24] }\nobserved.profile.table = "o.csv"'
+    assert run_chain(START + sides, o=SPARSE[2:])["interfaces"][0]["verdict"] == "not-comparable"

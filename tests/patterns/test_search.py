@@ -161,3 +161,43 @@ def test_a_second_endpoint_joins_the_family_and_is_diagnosed_apart():
     both, single = content["findings"][0], alone["findings"][0]
     assert both["p"] == approx(single["p"])
     assert both["p_adjusted"] == approx(2 * single["p_adjusted"])
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+@pytest.mark.parametrize(
+    "folds",
+    [
+        {"mouse": 3, "rat": 3},
+        {"mouse": 3, "rat": 3, "monkey": 3},
+        {"mouse": 0.4, "rat": 2.5},
+        {"mouse": 0.4, "rat": 0.4, "monkey": 2.5, "human": 2.5},
+    ],
+)
+def test_the_one_species_that_agrees_is_not_blamed_for_differing_from_the_rest(folds, held_out):
+    def shift(data):
+        return np.log(data["SPECIES"].map(folds).fillna(1))
+
+    found = pd.DataFrame(
+        verdicts(run(shift, held_out, species=(*folds, "dog"), seed=i, k=100)) for i in range(6)
+    )
+    # At 5% a run, two alarms in six have a chance of 3%.
+    assert (found.pop("dog") == "misfit").sum() < 2
+    assert ((found == "misfit").sum(axis=1) >= 2).all()
+    assert (found != "consistent").all(axis=None)
+
+
+def test_subgroup_faults_in_the_others_do_not_make_a_sound_species_look_narrow():
+    content = run(
+        lambda data: 0.9 * ((data["SPECIES"] != "dog") & (data["SEX"] == "F")), True, subjects=16
+    )
+    assert verdicts(content)["dog"] != "misfit"
+
+
+def test_one_animal_far_off_keeps_its_species_from_being_cleared():
+    data, sims = study(subjects=30, shift=lambda data: -2.3 * (data["ID"] == 1))
+    content = diagnose_species(
+        data.assign(ROUTE=np.where(data["ID"] == 1, "po", "iv")), sims
+    ).to_dict()
+    assert verdicts(content)["mouse"] == "inconclusive"
+    assert "outlier" in codes(content, "mouse")
+    assert any("ROUTE po in mouse" in note for note in content["not_assessed"])

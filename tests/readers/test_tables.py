@@ -84,3 +84,15 @@ def test_bounds_in_dv(tmp_path):
     assert (list(found.value), list(found.side)) == ([0.05, 0.1, 0.1, 9, 3], [1, 1, 1, -1, 0])
     with pytest.raises(InputError, match=r"line 3: DV is 'BLQ'.*--lloq"):
         read_observations(read(tmp_path, "ID,DV\n1,3\n1,BLQ\n"))
+
+
+@given(st.data())
+def test_a_truncated_or_shuffled_table_is_refused_or_keeps_its_whole_rows(tmp_path_factory, data):
+    header, *rows = CLEAN.splitlines(True)
+    text = header + "".join(data.draw(st.permutations(rows)))
+    text = text[: data.draw(st.integers(0, len(text)))]
+    try:
+        times = read(tmp_path_factory.mktemp("t"), text).numbers("TIME")
+    except InputError:
+        return
+    assert list(times) == [float(line.split(",")[2]) for line in text.splitlines()[1:]]

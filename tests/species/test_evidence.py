@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from benchmarks.pk import long_table
 from tests.helpers import SPECIES, codes, dog_doubled, flagged, places, study, verdicts
-from whereoff import diagnose_species
+from whereoff import InputError, diagnose_species
 
 SD = np.hypot(0.25, 0.2)
 
@@ -165,3 +165,33 @@ def test_the_seed_alone_decides_the_random_parts():
         diagnose_species(data, seed=seed).to_dict()["findings"] for seed in (1, 1, 2)
     )
     assert first == again != other
+
+
+def test_one_species_may_have_dropped_the_rows_that_another_flags():
+    data, sims = study(subjects=60)
+    below = data["DV"] < 9
+    data = data.assign(LLOQ=9, MDV=(below & (data["SPECIES"] == "mouse")) * 1)[data["TIME"] < 12]
+    assert not flagged(diagnose_species(data, sims).to_dict())
+
+
+def test_limits_and_outcomes_are_given_by_endpoint():
+    data, _ = study()
+    counts = data.assign(DVID="n", PRED=2.0, DV=np.random.default_rng(0).poisson(2, len(data)))
+    both = pd.concat([data.assign(DVID="pk"), counts])
+    with pytest.raises(InputError, match="Say which the limit is for"):
+        diagnose_species(both, lloq=3)
+    result = diagnose_species(both, lloq={"PK": 3}, outcome={"n": "count"})
+    assert [e["outcome"] for e in result.to_dict()["endpoints"]] == ["continuous", "count"]
+    assert result.residuals.groupby("DVID")["CENS"].sum().to_dict() == {
+        "n": 0,
+        "pk": (data["DV"] < 3).sum(),
+    }
+
+
+def test_an_event_column_makes_times_censored():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"ID": range(200), "SPECIES": np.repeat(SPECIES, 50)})
+    time, end = rng.exponential(1, 200), np.where(data["SPECIES"] == "mouse", 0.4, 3)
+    data = data.assign(DV=np.minimum(time, end), EVENT=(time < end) * 1)
+    content = diagnose_species(data, long_table(rng.exponential(1, (300, 200)))).to_dict()
+    assert (content["endpoints"][0]["outcome"], flagged(content)) == ("tte", [])

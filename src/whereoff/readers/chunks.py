@@ -1,8 +1,11 @@
 """Large delimited text, parsed a few megabytes at a time and only in the columns that are wanted."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
-from typing import IO
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,7 +14,12 @@ from pyarrow import csv
 
 from whereoff.readers.cells import MISSING
 
-CHUNK_BYTES = 1 << 23
+Buffer = bytes | memoryview
+T = TypeVar("T")
+U = TypeVar("U")
+
+CHUNK_BYTES = 1 << 22
+_MOST_THREADS = 4
 
 
 class RaggedError(ValueError):
@@ -23,17 +31,32 @@ def line_chunks(stream: IO[bytes]) -> Iterator[bytes]:
         yield chunk + stream.readline(CHUNK_BYTES)
 
 
-def with_commas(chunk: bytes) -> bytes:
+def in_parallel(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """`map` on a few threads, never more than a few items ahead. Parsing releases the lock."""
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[U]] = deque()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def with_commas(chunk: bytes) -> Buffer:
     """Text split by runs of white space, with a comma after each cell but a line's last."""
-    if b" \n" in chunk or b" \r" in chunk or b"\t" in chunk or chunk.endswith(b" "):
-        chunk = re.sub(rb" +(?=\r?\n|\Z)", b"", chunk.replace(b"\t", b" "))
-    text = np.frombuffer(chunk, np.uint8).copy()
-    text[1:][(text[1:] == ord(" ")) & (text[:-1] > ord(" "))] = ord(",")
-    return text.tobytes()
+    text = np.frombuffer(chunk, np.uint8)
+    space = text == ord(" ")
+    if b"\t" in chunk or space[-1:].any() or (space[:-1] & (text[1:] < ord(" "))).any():
+        return with_commas(re.sub(rb" +(?=[\0-\x1f]|\Z)", b"", chunk.replace(b"\t", b" ")))
+    space[1:] &= text[:-1] > ord(" ")
+    space[:1] = False
+    return (text + space.view(np.uint8) * np.uint8(ord(",") - ord(" "))).data
 
 
 def parse(
-    chunk: bytes,
+    chunk: Buffer,
     width: int,
     wanted: Sequence[int],
     *,
@@ -46,7 +69,7 @@ def parse(
     convert = csv.ConvertOptions(
         include_columns=[names[i] for i in wanted],
         column_types=dict.fromkeys(names, pa.float64()) if numbers else {},
-        null_values=[] if numbers else [*MISSING, "NA", "NaN"],
+        null_values=[""] if numbers else [*MISSING, "NA", "NaN"],
         strings_can_be_null=True,
         decimal_point=decimal,
     )

@@ -55,8 +55,14 @@ def unpacked_size(path: Path) -> int:
                 return _member(path, archive).file_size
         if not isinstance(stream, gzip.GzipFile):
             return path.stat().st_size
-        unpacked, packed = len(stream.read(_PROBE_BYTES)), cast(IO[bytes], stream.fileobj).tell()
-    return unpacked if unpacked < _PROBE_BYTES else path.stat().st_size * unpacked // packed
+        with path.open("rb") as raw:
+            left = start = raw.read(1 << 20)
+        unpacked, member = 0, zlib.decompressobj(wbits=31)
+        while left.strip(b"\0") and unpacked < _PROBE_BYTES:
+            unpacked += len(member.decompress(left, _PROBE_BYTES))
+            left = member.unused_data if member.eof else member.unconsumed_tail
+            member = zlib.decompressobj(wbits=31) if member.eof else member
+    return path.stat().st_size * unpacked // max(len(start) - len(left), 1)
 
 
 def refuse_above(path: Path, size: int, limit: int = MAX_TABLE_BYTES) -> None:

@@ -1,15 +1,17 @@
 """Match replicates to observations by key, and refuse what does not match."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from whereoff.readers.cycles import Cycle, read_cycle
 from whereoff.readers.joins import key_codes
-from whereoff.readers.replicates import LongTable, Stack, read_stack
+from whereoff.readers.replicates import LongTable, Stack, in_order, read_stack
 from whereoff.readers.table import Table
-from whereoff.runtime.arrays import Bools, Floats, Ints
+from whereoff.runtime.arrays import Bools, Floats, Ints, row_slices
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import Source
 
@@ -34,7 +36,46 @@ def match_replicates(
     match on `keys`, with ties in file order. Rows that are not wanted may be there or not.
     """
     by_row = long.column("ROW") is not None
-    stack = read_stack(long, [*keys, "ROW"] if by_row else keys, value)
+    read = [*keys, "ROW"] if by_row else keys
+    found = None
+    if cycle := read_cycle(long, read, value):
+        with suppress(InputError):  # The general way finds the match, or words the error.
+            found = _from_cycle(data, wanted, cycle, keys, by_row)
+    if found is None:
+        del cycle
+        stack = read_stack(long, read, value)
+        found = _matched(data, wanted, stack, keys, by_row), stack.replicate_names, len(stack.value)
+    values, names, rows = found
+    if np.isnan(values.sum(axis=1)).any():
+        row = np.flatnonzero(wanted)[np.isnan(values).any(axis=1).argmax()]
+        raise _Mismatch(data, long.head.name, list(keys)).at(row, f"has an empty {value} for")
+    if values.shape[1] < MIN_REPLICATES:
+        raise InputError(
+            f"{long.head.name} holds {values.shape[1]} replicates, and at least {MIN_REPLICATES} "
+            "are needed. Simulate 500 or more."
+        )
+    dropped = {"match no observation in use": rows - values.size} if rows > values.size else {}
+    return Replicates(
+        values, names, Source(long.head.name, long.head.sha256, rows, dropped, long.head.notes)
+    )
+
+
+def _from_cycle(
+    data: Table, wanted: Bools, cycle: Cycle, keys: Sequence[str], by_row: bool
+) -> tuple[Floats, list[str], int]:
+    """Match the first block alone, and take the same places from every other."""
+    places = np.arange(len(cycle.keys))
+    first = Stack(cycle.keys, places, 0 * places, ["1"], 1.0 * places)
+    places = _matched(data, wanted, first, keys, by_row)[:, 0].astype(int)
+    names = in_order(cycle.names)
+    order = pd.Index(cycle.names).get_indexer(names) if names != cycle.names else slice(None)
+    values = np.empty((len(places), len(cycle.values)))
+    for rows in row_slices(*values.shape):
+        values[rows] = cycle.values[:, places[rows]][order].T
+    return values, names, cycle.values.size
+
+
+def _matched(data: Table, wanted: Bools, stack: Stack, keys: Sequence[str], by_row: bool) -> Floats:
     numbered = data if data.has("ROW") else data.with_column("ROW", range(1, len(data) + 1))
     if by_row:
         ours, theirs = key_codes(numbered, stack.keys, [*keys, "ROW"])
@@ -42,20 +83,8 @@ def match_replicates(
         by_row = data.has("ROW") or not keys or bool(np.isin(ours[wanted], theirs).all())
     if not by_row:
         ours, theirs = key_codes(data, stack.keys, keys)
-    mismatch = _Mismatch(numbered, long.head.name, [*keys, "ROW"] if by_row else list(keys))
-    values = _arrange(stack, ours, theirs, wanted, mismatch)
-    if np.isnan(values).any():
-        row = np.flatnonzero(wanted)[np.isnan(values).any(axis=1).argmax()]
-        raise mismatch.at(row, f"has an empty {value} for")
-    if values.shape[1] < MIN_REPLICATES:
-        raise InputError(
-            f"{long.head.name} holds {values.shape[1]} replicates, and at least {MIN_REPLICATES} "
-            "are needed. Simulate 500 or more."
-        )
-    unused = {"match no observation in use": len(stack.value) - values.size}
-    dropped = {reason: n for reason, n in unused.items() if n}
-    source = Source(long.head.name, long.head.sha256, len(stack.value), dropped, long.head.notes)
-    return Replicates(values, stack.replicate_names, source)
+    mismatch = _Mismatch(numbered, stack.keys.name, [*keys, "ROW"] if by_row else list(keys))
+    return _arrange(stack, ours, theirs, wanted, mismatch)
 
 
 @dataclass(frozen=True)
@@ -95,12 +124,13 @@ def _arrange(stack: Stack, ours: Ints, theirs: Ints, wanted: Bools, mismatch: _M
     starts = np.cumsum(found) - found
     rows, ties = covered[wanted[covered]], ties[wanted[covered]]
     per_replicate = found[ours[rows]] // k
-    values = np.empty((len(rows), k))
-    for j, (start, step) in enumerate(zip(starts[ours[rows]] + ties, per_replicate, strict=True)):
-        picks = order[start : start + step * k : step]
-        if stack.replicate is not None and (stack.replicate[picks] != np.arange(k)).any():
-            raise mismatch.at(int(rows[j]), "skips a replicate and repeats another for")
-        values[j] = stack.value[picks]
+    first, values = starts[ours[rows]] + ties, np.empty((len(rows), k))
+    for some in row_slices(len(rows), k):
+        picks = order[first[some, None] + per_replicate[some, None] * np.arange(k)]
+        if stack.replicate is not None and (wrong := stack.replicate[picks] != np.arange(k)).any():
+            row = int(rows[some][wrong.any(axis=1).argmax()])
+            raise mismatch.at(row, "skips a replicate and repeats another for")
+        values[some] = stack.value[picks]
     return values
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from whereoff.comparison.units import conversion
+from whereoff.comparison.units import conversion, is_unit
 from whereoff.readers.cells import tidy_label
 from whereoff.readers.observations import optional_numbers, read_observations
 from whereoff.readers.table import Table, refuse_rows
@@ -25,7 +25,7 @@ def stack(tables: Sequence[Table]) -> Table:
     for table, frame in zip(tables, frames, strict=True):
         frame.index = [f"{line} of {table.name}" for line in frame.index]
     first = tables[0]
-    return replace(
+    whole = replace(
         first,
         name=listing(dict.fromkeys(table.name for table in tables), 3),
         frame=pd.concat(frames),
@@ -36,6 +36,7 @@ def stack(tables: Sequence[Table]) -> Table:
         joined=tuple(source for table in tables for source in table.sources({})),
         sha256="",
     )
+    return in_common_units(whole, merged=True)
 
 
 def _with_units(table: Table) -> pd.DataFrame:
@@ -62,17 +63,24 @@ def _spelt(unit: str) -> str:
     return unit.lower().replace("(s)", "")
 
 
-def in_common_units(table: Table) -> Table:
+def in_common_units(table: Table, *, merged: bool = False) -> Table:
     """Convert each endpoint to the unit that most of its rows have in the column UNIT."""
     if not table.has("UNIT") or not table.has("DV"):
         return table
     units = np.array([tidy_label(cell) for cell in table.cells("UNIT")], dtype=object)
-    found = read_observations(table)
+    found = read_observations(table, limit_needed=False)
     endpoint = table.labels("DVID") if table.has("DVID") else np.full(len(table), None)
     factor, common = np.ones(len(table)), units.copy()
+    usual = next(iter(Counter(filter(None, units[found.used])).most_common(1)), [""])[0]
     for name in set(endpoint):
         rows = (endpoint == name) & pd.notna(units) & found.used
         for target, _ in Counter(units[rows]).most_common(1):
+            # Studies name one analyte differently, so merged files share a unit where they can.
+            target = (
+                usual
+                if merged and is_unit(target) and is_unit(usual) and conversion(target, usual)
+                else target
+            )
             for unit in set(units[rows]):
                 factor[rows & (units == unit)] = _factor(table, unit, target)
             common[rows] = target

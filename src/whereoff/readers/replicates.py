@@ -1,6 +1,6 @@
 """Long tables of replicates or draws, read in pieces so that memory follows the values kept."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,15 @@ import numpy as np
 import pandas as pd
 
 from whereoff.readers.cells import proven_marks
-from whereoff.readers.chunks import CHUNK_BYTES, RaggedError, parse, with_commas
-from whereoff.readers.files import refuse_above, unpacked_size
+from whereoff.readers.chunks import (
+    CHUNK_BYTES,
+    RaggedError,
+    in_parallel,
+    line_chunks,
+    parse,
+    with_commas,
+)
+from whereoff.readers.files import open_bytes, refuse_above, unpacked_size
 from whereoff.readers.names import column_key
 from whereoff.readers.table import Table, from_rows
 from whereoff.readers.text import Layout, find_layout
@@ -39,6 +46,10 @@ class LongTable:
 
     def column(self, name: str) -> str | None:
         return self.head.find(self.names.get(column_key(name), name))
+
+    def is_numbered(self, value: str) -> bool:
+        """Whether a column, other than that of the values, says which replicate a row is in."""
+        return self.column("REP") not in (None, self.column(value))
 
     def pieces(self, names: Sequence[str]) -> Iterator[Table]:
         for name in names:
@@ -103,26 +114,38 @@ def _pieces(layout: Layout, columns: list[str]) -> Iterator[pd.DataFrame]:
     delimiter, line = layout.delimiter or ",", layout.skipped_lines + 1
     decimal = "," if marks == {","} and delimiter != "," else "."
     width, wanted = len(layout.sample[0][1]), [layout.header.index(name) for name in columns]
-    with layout.open() as stream:
-        while text := stream.read(CHUNK_BYTES):
-            chunk = (text + stream.readline(CHUNK_BYTES)).encode()
-            try:
-                chunk = chunk if layout.delimiter else with_commas(chunk)
-                frame = parse(chunk, width, wanted, delimiter=delimiter, decimal=decimal)
-            except RaggedError as error:
-                raise InputError(
-                    f"{layout.path.name}: its rows do not all have one cell per column ({error}). "
-                    "Check that it was saved whole."
-                ) from error
+
+    def parsed(chunk: bytes) -> pd.DataFrame:
+        text = chunk if layout.delimiter else with_commas(chunk)
+        return parse(text, width, wanted, delimiter=delimiter, decimal=decimal)
+
+    try:
+        for frame in in_parallel(parsed, _utf8_chunks(layout)):
             frame = frame.set_axis(columns, axis=1).set_axis(pd.RangeIndex(line, line + len(frame)))
             line += len(frame)
-            blank = frame.iloc[:, 0].isna()
-            yield frame.dropna(how="all") if blank.any() else frame
+            yield frame.dropna(how="all") if frame.iloc[:, 0].hasnans else frame
+    except RaggedError as error:
+        raise InputError(
+            f"{layout.path.name}: its rows do not all have one cell per column ({error}). "
+            "Check that it was saved whole."
+        ) from error
+
+
+def _utf8_chunks(layout: Layout) -> Iterator[bytes]:
+    if layout.is_plain_utf8:
+        with open_bytes(layout.path) as raw:
+            for _ in range(layout.skipped_lines):
+                raw.readline()
+            yield from line_chunks(raw)
+        return
+    with layout.open() as stream:
+        while text := stream.read(CHUNK_BYTES):
+            yield (text + stream.readline(CHUNK_BYTES)).encode()
 
 
 def read_stack(long: LongTable, keys: Sequence[str], value: str) -> Stack:
     """Read the `value` column, keeping each distinct combination of `keys` only once."""
-    replicate_column = "REP" if long.column("REP") not in (None, long.column(value)) else None
+    replicate_column = "REP" if long.is_numbered(value) else None
     known_keys, known_replicates = _Distinct(keys), _Distinct(["REP"])
     key, replicate, values = [], [], []
     total = 0
@@ -139,8 +162,7 @@ def read_stack(long: LongTable, keys: Sequence[str], value: str) -> Stack:
     if not replicate_column:
         return Stack(key_table, np.concatenate(key), None, [], np.concatenate(values))
     labels = known_replicates.table(long.head).labels(replicate_column).astype(str)
-    # Sorted by name, so that two files of joint draws pair up whatever their row order.
-    names = sorted(set(labels), key=lambda name: (len(name), name))
+    names = in_order(set(labels))
     position = pd.Index(names).get_indexer(labels).astype(np.int32)
     return Stack(
         key_table,
@@ -149,6 +171,11 @@ def read_stack(long: LongTable, keys: Sequence[str], value: str) -> Stack:
         names,
         np.concatenate(values),
     )
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Replicates go by name, so that two files of joint draws pair up whatever their row order."""
+    return sorted(names, key=lambda name: (len(name), name))
 
 
 class _Distinct:

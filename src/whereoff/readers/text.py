@@ -36,6 +36,8 @@ class Layout:
 
     units: list[str]
     """One for each column, or none."""
+    is_plain_utf8: bool
+    """With line feeds, so that its bytes can be parsed as they are."""
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
@@ -90,7 +92,8 @@ def find_layout(path: Path) -> Layout:
         rows = list(split_lines(lines, delimiter))
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}. Save it as CSV.") from error
-    return Layout(path, encoding, delimiter, *find_header(path, rows))
+    plain = encoding == "utf-8-sig" and text.count("\r") == text.count("\r\n")
+    return Layout(path, encoding, delimiter, *find_header(path, rows), plain)
 
 
 def find_header(path: Path, rows: list[Line]) -> tuple[list[str], int, list[Line], list[str]]:

@@ -68,7 +68,7 @@ def is_decorrelated(evidence: Evidence) -> bool:
     """Whether a column that should be whitened is: some programs only divide by the SD."""
     endpoint = evidence.endpoint
     share, p = repeatability(evidence.comparison.observed, endpoint.subject, endpoint.group)
-    return evidence.basis.column in DECORRELATED and (share < 0.25 or p > 1e-3)
+    return evidence.basis.column in DECORRELATED and (share < 0.1 or p > 1e-3)
 
 
 def _sizes(evidence: Evidence, z: Floats, options: Options) -> Sizes:
@@ -135,7 +135,9 @@ def _axes(evidence: Evidence, design: pd.DataFrame) -> dict[str, Axis]:
         if not is_outcome and not repeats and np.isfinite(values).any():
             axes[name] = Axis(values, role)
     predicted = evidence.predicted
-    if not basis.individual and np.isfinite(predicted).any():
+    # Known only where a value was measured, the prediction would select the high ones.
+    selective = np.isnan(predicted[endpoint.side != 0]).any()
+    if not basis.individual and not selective and np.isfinite(predicted).any():
         axes["PRED"] = Axis(_where_it_varies(evidence, predicted), "fitted")
     return axes
 
@@ -156,4 +158,4 @@ def _serial(evidence: Evidence, scores: Scores, time: Axis | None) -> Scores | N
         return None
     if evidence.basis.kind == "replicates":
         return innovations(scores, subject, time.values)
-    return scores if is_decorrelated(evidence) else None
+    return scores if is_decorrelated(evidence) and not evidence.endpoint.side.any() else None

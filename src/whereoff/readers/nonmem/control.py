@@ -42,7 +42,11 @@ def read_control(path: Path) -> Control:
 
     if not bodies("INP"):
         raise InputError(f"{path.name} has no $INPUT, so it is not a NONMEM control stream.")
-    inputs, synonyms = _inputs(" ".join(bodies("INP")).upper())
+    items = " ".join(bodies("INP")).upper().replace(",", " ").split()
+    for item in items:
+        if not re.fullmatch(r"\w+(=\w+)?", item):
+            raise InputError(f"{path.name}: {item!r} in $INPUT is not the name of a column.")
+    inputs, synonyms = _inputs(items)
     data = next(iter(bodies("DAT", "INF")), "")
     name = re.match(r"""\s*(?:"([^"]+)"|'([^']+)'|(\S+))""", data)
     start = re.search(r"""(?i)\bIGN\w*[= ]\s*['"]?([^\s('"])['"]?(?=\s|$)""", data)
@@ -57,10 +61,10 @@ def read_control(path: Path) -> Control:
     )
 
 
-def _inputs(body: str) -> tuple[list[str | None], dict[str, str]]:
+def _inputs(items: list[str]) -> tuple[list[str | None], dict[str, str]]:
     inputs: list[str | None] = []
     synonyms: dict[str, str] = {}
-    for item in body.replace(",", " ").split():
+    for item in items:
         names = [name for name in item.split("=") if name not in ("DROP", "SKIP")]
         known = next((name for name in names if name in KNOWN), names[0] if names else None)
         if len(names) == 1 and "=" in item and known in KNOWN:

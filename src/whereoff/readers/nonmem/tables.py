@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from whereoff.readers.chunks import RaggedError, line_chunks, parse, with_commas
+from whereoff.readers.chunks import RaggedError, in_parallel, line_chunks, parse, with_commas
 from whereoff.readers.files import open_bytes, unpacked_size
 from whereoff.readers.replicates import LongTable, refuse_long
 from whereoff.readers.table import Table, refuse_rows
+from whereoff.runtime.arrays import Ints
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import file_hash
 
@@ -64,25 +65,40 @@ def sniff(path: Path) -> TableFile | None:
     )
 
 
-def blocks(file: TableFile, wanted: Sequence[int]) -> Iterator[tuple[int, pd.DataFrame]]:
-    """Pieces of the table, each with the number of its block."""
+def pieces(file: TableFile, wanted: Sequence[int]) -> Iterator[tuple[Ints, pd.DataFrame]]:
+    """The table a few megabytes at a time, indexed by line, with the block that each row is in."""
     block, line = 0, 1
     with open_bytes(file.path) as stream:
-        for chunk in line_chunks(stream):
-            # A cut-off number is still a number, so the last line must be seen to be whole.
-            last = chunk[chunk.rfind(b"\n") + 1 :]
-            if last.strip() and len(last) != len(file.first_row.rstrip(b"\r\n")):
-                raise InputError(f"{file.path.name} ends in the middle of a row. Copy it again.")
-            for heading, rows in _segments(chunk.removeprefix(b"\xef\xbb\xbf"), file.label):
-                if heading.lstrip().startswith(TITLE):
-                    block += 1
-                line += bool(heading)
-                if rows.strip():
-                    yield max(block, 1), _numbers(file, rows, wanted, line)
-                line += rows.count(b"\n")
+        for frame, blocks, lines in in_parallel(partial(_piece, file, wanted), line_chunks(stream)):
+            if len(frame):
+                yield np.maximum(block + blocks[:-1], 1), frame.set_axis(line + lines[:-1])
+            block, line = block + blocks[-1], line + lines[-1]
 
 
-def _segments(chunk: bytes, label: bytes) -> Iterator[tuple[bytes, bytes]]:
+def _piece(file: TableFile, wanted: Sequence[int], chunk: bytes) -> tuple[pd.DataFrame, Ints, Ints]:
+    """Also the titles and the lines that precede each row, and then those of the whole chunk."""
+    # A cut-off number is still a number, so the last line must be seen to be whole.
+    last = chunk[chunk.rfind(b"\n") + 1 :]
+    if last.strip() and len(last) != len(file.first_row.rstrip(b"\r\n")):
+        raise InputError(f"{file.path.name} ends in the middle of a row. Copy it again.")
+    whole = chunk + b"\n" if last.strip() else chunk[: len(chunk) - len(last)]
+    headings, segments = zip(
+        *_segments(whole.removeprefix(b"\xef\xbb\xbf"), file.label), strict=True
+    )
+    rows = [int(np.count_nonzero(np.frombuffer(one, np.uint8) == ord("\n"))) for one in segments]
+    frame = _numbers(file, b"".join(segments), wanted)
+    titles = np.cumsum([heading.lstrip().startswith(TITLE) for heading in headings])
+    lines = np.arange(sum(rows) + 1) + np.repeat(range(len(rows)), [*rows[:-1], rows[-1] + 1])
+    blocks = np.repeat(titles, [*rows[:-1], rows[-1] + 1])
+    if len(frame) != sum(rows):
+        raise InputError(f"{file.path.name} has lines that are not rows of numbers. Copy it again.")
+    if frame.iloc[:, 0].hasnans:  # Blank lines.
+        kept = np.append(frame.notna().any(axis=1), True)
+        return frame[kept[:-1]], blocks[kept], lines[kept]
+    return frame, blocks, lines
+
+
+def _segments(chunk: bytes, label: bytes) -> Iterator[tuple[bytes, memoryview]]:
     """Each title or label line, with the rows that follow it."""
     starts = set()
     # Searching for one letter that no number has is far faster than searching for the text.
@@ -95,28 +111,28 @@ def _segments(chunk: bytes, label: bytes) -> Iterator[tuple[bytes, bytes]]:
             at = chunk.find(mark, end)
     headings = [(0, 0), *sorted(starts), (len(chunk), 0)]
     for (start, end), (following, _) in pairwise(headings):
-        yield chunk[start:end], chunk[end:following]
+        yield chunk[start:end], memoryview(chunk)[end:following]
 
 
-def _numbers(file: TableFile, rows: bytes, wanted: Sequence[int], line: int) -> pd.DataFrame:
-    rows = rows.rstrip()
-    text = rows.replace(b"\t", b" ") if file.comma else with_commas(rows)
+def _numbers(file: TableFile, rows: bytes, wanted: Sequence[int]) -> pd.DataFrame:
+    if not rows:
+        return pd.DataFrame(columns=list(wanted), dtype=float)
+    text = rows if file.comma else with_commas(rows)
     try:
         try:
-            frame = parse(text, file.width, wanted, numbers=True)
+            return parse(text, file.width, wanted, numbers=True)
         except RaggedError:  # Fortran drops the E from exponents of three digits.
-            frame = parse(_BARE_EXPONENT.sub(b"E", text), file.width, wanted, numbers=True)
+            return parse(_BARE_EXPONENT.sub(b"E", text), file.width, wanted, numbers=True)
     except RaggedError as error:
         raise InputError(
-            f"{file.path.name}, from line {line}: a row is not {file.width} numbers ({error}). "
-            "Write each table to a file of its own, with a FORMAT wide enough for its values."
+            f"{file.path.name} has a row that is not {file.width} numbers ({error}). Write each "
+            "table to a file of its own, with a FORMAT that is wide enough for its values."
         ) from error
-    return frame.set_axis(pd.RangeIndex(line, line + len(frame)))
 
 
 def is_simulation(file: TableFile) -> bool:
     """Whether a second block follows the first, as each subproblem starts one."""
-    return any(block > 1 for block, _ in blocks(file, [0]))
+    return any(blocks[-1] > 1 for blocks, _ in pieces(file, [0]))
 
 
 def column_names(file: TableFile, stated: list[str] | None = None) -> list[str]:
@@ -135,7 +151,12 @@ def column_names(file: TableFile, stated: list[str] | None = None) -> list[str]:
 def read_output(file: TableFile, stated: list[str] | None = None) -> Table:
     names = column_names(file, stated)
     refuse_rows(file.path.name, unpacked_size(file.path) // len(file.first_row))
-    frame = pd.concat(frame for _, frame in blocks(file, range(file.width))).set_axis(names, axis=1)
+    frames = [frame for _, frame in pieces(file, range(file.width))]
+    if not frames or any(frame.isna().any(axis=None) for frame in frames if file.comma):
+        raise InputError(
+            f"{file.path.name} has no rows, or rows with a cell missing. Copy it again."
+        )
+    frame = pd.concat(frames).set_axis(names, axis=1)
     notes = [
         f"{old} is DV." for old, new in zip(file.names or names, names, strict=True) if old != new
     ][:1]
@@ -169,14 +190,6 @@ def open_simulation(file: TableFile, stated: list[str] | None = None) -> LongTab
 
 def _pieces(file: TableFile, names: list[str], columns: list[str]) -> Iterator[pd.DataFrame]:
     own = [name for name in columns if name in names]
-    waiting: list[pd.DataFrame] = []
-    rows = 0
-    for block, frame in blocks(file, [names.index(name) for name in own]):
+    for blocks, frame in pieces(file, [names.index(name) for name in own]):
         frame = frame.set_axis(own, axis=1)
-        waiting.append(frame if len(own) == len(columns) else frame.assign(REP=block))
-        rows += len(frame)
-        if rows > 200_000:
-            yield pd.concat(waiting)
-            waiting, rows = [], 0
-    if waiting:
-        yield pd.concat(waiting)
+        yield frame if len(own) == len(columns) else frame.assign(REP=blocks)

@@ -1,10 +1,11 @@
 """False alarms and power, from diagnosing simulated studies.
 
-python -m benchmarks.error_rates [--runs 1000] [--only TEXT] [--jobs 2]
+python -m benchmarks.error_rates [--runs 1000] [--other-runs 300] [--only TEXT] [--jobs 2]
 """
 
 import argparse
 import os
+import re
 import tempfile
 import zlib
 from concurrent.futures import ProcessPoolExecutor
@@ -26,6 +27,7 @@ from whereoff.species.options import Options
 
 SEED = 20
 _pk = partial(partial, concentrations)
+_MAIN = re.compile(r"\w+, (serial|one sample), \d (subjects|per dose)|CL 2-fold, [^,]*")
 _CL = ("CL", 2)
 
 TRUE_MODELS = {
@@ -120,6 +122,7 @@ def _cell(rate, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--other-runs", type=int, default=300, help="outside the main cases")
     parser.add_argument("--only", default="", help="run the cases whose name has this text")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
@@ -130,11 +133,12 @@ def main():
     ]
     with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
         for cases, title, columns in tables:
-            print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (1 + len(columns))}")
+            print(f"\n| {title} | runs | {' | '.join(columns)} |\n|{'---|' * (2 + len(columns))}")
             for name in (name for name in cases if arguments.only in name):
-                found = rates(name, arguments.runs, partial(pool.map, chunksize=10))
-                cells = (_cell(found[column], arguments.runs) for column in columns)
-                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+                runs = arguments.runs if _MAIN.fullmatch(name) else arguments.other_runs
+                found = rates(name, runs, partial(pool.map, chunksize=10))
+                cells = (_cell(found[column], runs) for column in columns)
+                print(f"| {name} | {runs:,} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

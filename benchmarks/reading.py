@@ -61,7 +61,10 @@ def main():
             (seconds, peak), (peer, _) = (
                 min(measure(line, folder) for _ in range(3)) for line in lines
             )
-            cells = f"{seconds:.2f} | {peer:.2f} | {seconds / peer:.2f} | {peak:,.0f} | {peak / KEPT_MB:.2f}"
+            cells = (
+                f"{seconds:.2f} | {peer:.2f} | {seconds / peer:.2f} | {peak:,.0f} | "
+                f"{peak / KEPT_MB:.2f}"
+            )
             print(f"| {kind} | {cells} |")
 
 

@@ -266,13 +266,19 @@ def test_an_sd_from_few_subjects_gives_students_tail(run_chain):
 
 
 def test_rates_are_converted(run_chain):
-    sides = 'predicted = { value = 24, unit = "1/year" }\nobserved = { value = 2, n = 200, unit = "1/month" }'
+    sides = (
+        'predicted = { value = 24, unit = "1/year" }\n'
+        'observed = { value = 2, n = 200, unit = "1/month" }'
+    )
     (row,) = run_chain(ONE + 'family = "poisson"\n' + sides)["interfaces"][0]["rows"]
     assert (row["observed"], row["predicted"]) == approx((400, 400))
     with pytest.raises(InputError, match="in its unit"):
         run_chain(
             ONE
-            + 'family = "binomial"\npredicted = { value = 30, unit = "%" }\nobserved = { value = 0.42, n = 100 }'
+            + (
+                'family = "binomial"\npredicted = { value = 30, unit = "%" }\n'
+                "observed = { value = 0.42, n = 100 }"
+            )
         )
 
 
@@ -298,5 +304,8 @@ def test_a_row_without_an_error_can_still_show_a_misfit(run_chain):
 
 
 def test_percent_is_not_converted_to_millimoles_per_mole(run_chain):
-    sides = 'predicted = { value = 7, unit = "%" }\nobserved = { value = 53, se = 1, unit = "mmol/mol" }'
+    sides = (
+        'predicted = { value = 7, unit = "%" }\n'
+        'observed = { value = 53, se = 1, unit = "mmol/mol" }'
+    )
     assert verdicts(run_chain(ONE + sides)) == {"a": "not-comparable"}

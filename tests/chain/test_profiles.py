@@ -69,7 +69,10 @@ BELOW = SPARSE.assign(DV=[*SPARSE["DV"][:3], "<1"])
     ],
 )
 def test_recomputing_does_not_change_what_is_compared(run_chain, predicted, observed, tables):
-    sides = f'predicted = {{ {predicted}, profile.table = "p.csv" }}\nobserved = {{ {observed}, profile.table = "o.csv" }}'
+    sides = (
+        f'predicted = {{ {predicted}, profile.table = "p.csv" }}\n'
+        f'observed = {{ {observed}, profile.table = "o.csv" }}'
+    )
     assert (
         run_chain(START + sides, p=tables[0], o=tables[1])["interfaces"][0]["verdict"]
         == "not-comparable"
@@ -77,5 +80,8 @@ def test_recomputing_does_not_change_what_is_compared(run_chain, predicted, obse
 
 
 def test_late_samples_alone_give_no_cmax(run_chain):
-    sides = 'predicted = { value = 1, metric = "Cmax", window = [0, 24] }\nobserved.profile.table = "o.csv"'
+    sides = (
+        'predicted = { value = 1, metric = "Cmax", window = [0, 24] }\n'
+        'observed.profile.table = "o.csv"'
+    )
     assert run_chain(START + sides, o=SPARSE[2:])["interfaces"][0]["verdict"] == "not-comparable"

@@ -31,7 +31,10 @@ EXPECTED = residuals(DATA, SIMS)
 
 
 def stan(draws, warm_up=0, name="y_rep"):
-    settings = f"method = sample\nnum_samples = {len(draws)}\nnum_warmup = {warm_up}\nsave_warmup = {bool(warm_up)}".lower()
+    settings = (
+        f"method = sample\nnum_samples = {len(draws)}\nnum_warmup = {warm_up}\n"
+        f"save_warmup = {bool(warm_up)}"
+    ).lower()
     names = ["lp__", "sigma", *(f"{name}.{i + 1}" for i in range(draws.shape[1]))]
     rows = [
         ",".join(map(repr, [-1.5, 0.25, *row]))
@@ -172,7 +175,10 @@ def test_a_virtual_population_is_a_predictive_distribution(run_chain):
             "Unit": "mg/l",
         }
     )
-    text = '[[interface]]\nname = "a"\ntable = "t.csv"\nid = "ID"\npredicted = { table = "p.csv", value = "VALUE" }\n'
+    text = (
+        '[[interface]]\nname = "a"\ntable = "t.csv"\nid = "ID"\n'
+        'predicted = { table = "p.csv", value = "VALUE" }\n'
+    )
     observed = pd.DataFrame({"ID": [1, 2], "Cmax (ng/mL)": 1000, "N": [1, 25]})
     (interface,) = run_chain(
         text + 'observed = { value = "Cmax", n = "N" }', t=observed, p=analysis
@@ -182,7 +188,10 @@ def test_a_virtual_population_is_a_predictive_distribution(run_chain):
 
 
 def test_a_side_with_its_own_table_is_matched_by_condition(run_chain):
-    text = '[[interface]]\nname = "a"\ntable = "t.csv"\nby = "DOSE"\npredicted = { table = "p.csv", value = "P" }\nobserved.value = "O"'
+    text = (
+        '[[interface]]\nname = "a"\ntable = "t.csv"\nby = "DOSE"\n'
+        'predicted = { table = "p.csv", value = "P" }\nobserved.value = "O"'
+    )
     observed, predicted = (
         pd.DataFrame({"DOSE": [1, 2, 3], "O": 9}),
         pd.DataFrame({"DOSE": [2, 1], "P": [7, 4]}),

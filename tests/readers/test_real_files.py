@@ -256,20 +256,23 @@ def test_arviz(formats):
 
 def test_pksim_as_the_pbpk_side(formats, run_chain):
     folder = (formats / "pksim").as_posix()
+    results = f"{folder}/population/SimResults_pop.csv.gz"
     auc = 'value = 1, metric = "AUC", unit = "mg*h/L", window = [0, 24]'
     sides = {
         "profile": (f'profile.table = "{folder}/aciclovir_individual/SimResults.csv"', auc),
         "analysis": (
-            f'table = "{folder}/aciclovir_individual/PKAnalyses.csv", where.METRIC = "AUCinf", value = "VALUE"',
+            f'table = "{folder}/aciclovir_individual/PKAnalyses.csv", where.METRIC = '
+            '"AUCinf", value = "VALUE"',
             auc.replace("24", "inf"),
         ),
         "population": (
-            f'profile = {{ table = "{folder}/population/SimResults_pop.csv.gz", value = "Plasma" }}',
+            f'profile = {{ table = "{results}", value = "Plasma" }}',
             'value = 66, se = 1, metric = "Cmax", unit = "uM"',
         ),
     }
     text = "".join(
-        f'[[interface]]\nname = "{name}"\nmolecular_weight = 225\npredicted = {{ {p} }}\nobserved = {{ {o} }}\n'
+        f'[[interface]]\nname = "{name}"\nmolecular_weight = 225\npredicted = {{ {p} }}\n'
+        f"observed = {{ {o} }}\n"
         for name, (p, o) in sides.items()
     )
     profile, analysis, population = run_chain(text)["interfaces"]
@@ -333,7 +336,7 @@ def test_send_studies_merge_in_common_units(formats):
     )
     assert list(by_species.loc["RAT"]) == approx([587371.1, 20, 20, 18])
     assert list(by_species.loc["DOG"]) == approx([3213900, 6, 249, 6])
-    assert set(samples.query("SPECIES == 'RAT'")["TAD"]) == {0, 0.5, 1, 2, 4, 7, 24}
+    assert set(samples.query("SPECIES == 'RAT'")["TAD"]) == {0, 0.5, 1, 2, 4, 7, 24, 48, 72}
     dog = samples.query("ID == '3-1-PILOT-1001'")
     assert (list(dog["DOSE"]), list(dog["TIME"])[:2]) == (
         [0, 20, 50, 150],

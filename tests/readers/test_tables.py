@@ -96,3 +96,10 @@ def test_a_truncated_or_shuffled_table_is_refused_or_keeps_its_whole_rows(tmp_pa
     except InputError:
         return
     assert list(times) == [float(line.split(",")[2]) for line in text.splitlines()[1:]]
+
+
+def test_spellings_of_one_label_are_one_group(tmp_path):
+    table = read(
+        tmp_path, "ID,SPECIES\n1,B\u00e9agle\n2,be\u0301agle\n3,B\u00e9agle.\n4,\uff22\u00e9agle\n"
+    )
+    assert set(table.labels("SPECIES")) == {"B\u00e9agle"}

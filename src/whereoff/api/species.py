@@ -66,7 +66,8 @@ def diagnose_species(
     )
     if contents.streamed:
         raise InputError(
-            f"{contents.table.name} holds replicates. Give it with --simulations, beside the observed data."
+            f"{contents.table.name} holds replicates. Give it with --simulations, beside "
+            "the observed data."
         )
     table = contents.table
     if "observed" in contents.parts:

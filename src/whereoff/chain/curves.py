@@ -105,7 +105,8 @@ def _value_column(table: Table) -> str:
         return "DV"
     if len(paths) > 1:
         raise InputError(
-            f"{table.name} has the outputs {listing(paths)}. Choose one with value, by any step of its path."
+            f"{table.name} has the outputs {listing(paths)}. Choose one with value, by "
+            "any step of its path."
         )
     return paths[0]
 

@@ -43,7 +43,10 @@ def assumptions(pairs: Pairs, parts: Sequence[Part]) -> Iterator[str]:
         yield "Rows are assumed independent. If they are not, give a cluster or joint draws."
     unstated = np.isnan(pairs.comparison.predictive.sd)
     if unstated.any() and not unstated.all() and any(yardstick.stated for yardstick in yardsticks):
-        yield f"{count(int(unstated.sum()), 'row')} without an error count with the largest one stated."
+        yield (
+            f"{count(int(unstated.sum()), 'row')} without an error count with the largest "
+            "one stated."
+        )
     if pairs.one_sided:
         yield f"Only one side states its {listing(pairs.one_sided)}; the other is taken to match."
     if spec.held_out:

@@ -107,7 +107,10 @@ def _shared_window(stated: list[Target], curves: dict[int, Curve], metric: str) 
     low, high = asked.pop() if len(asked) == 1 else (start, math.inf)
     needed = 1 - _SLACK if metric == "trough" else _COVERED
     if math.isfinite(high) and end - (start if metric == "AUC" else low) < needed * (high - low):
-        return f"the measured profiles share {show((start, end))}, and the window is {show((low, high))}"
+        return (
+            f"the measured profiles share {show((start, end))}, and the window is "
+            f"{show((low, high))}"
+        )
     if (
         metric == "trough"
         and math.isinf(high)

@@ -23,7 +23,7 @@ from whereoff.runtime.arrays import Bools
 
 # A fault common to all groups shows in each by a somewhat different amount: this share of it.
 _UNEVENNESS = 0.3
-_OWN_SIGNAL = 0.05
+_CLEAR_SIGNAL = 0.005
 
 _Contrast = Callable[[Probe], bool]
 
@@ -137,8 +137,13 @@ class _Survey:
         common = min(abs(contrasts.common_value(some)) for some in (peers, [reading, *peers]))
         test = replace(test, score=test.score.widened((_UNEVENNESS * common) ** 2))
         # A group that agrees with the prediction is not at fault for differing from the others.
-        own = contrasts.p_in_direction(reading, reading.score.value[0])
-        return test.provided(own) if own > _OWN_SIGNAL else test
+        own = contrasts.p_in_direction(reading, test.score.t)
+        nearer = abs(reading.score.value[0]) < abs(contrasts.common_value(peers))
+        return (
+            test.provided(max(own, 2 * ALPHA))
+            if own > (_CLEAR_SIGNAL if nearer else ALPHA)
+            else test
+        )
 
     def _step_down(
         self, readings: Readings, aside: set[str], contrast: _Contrast, adjust: Adjust

@@ -40,13 +40,18 @@ def read_spreadsheet(path: Path, sheet: str | None) -> Table:
                 raise InputError(
                     f"{path.name} has no sheet {sheet!r}. {suggest(str(sheet), book.sheet_names)}"
                 )
-            sheets = {name: _lines(book.get_sheet_by_name(name)) for name in names}
+            merges = path.suffix.lower() in (".xlsx", ".xlsm", ".xls")
+            sheets = {
+                name: _lines(book.get_sheet_by_name(name, load_merged_cells=merges))
+                for name in names
+            }
     except (CalamineError, OSError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read: {error}. Give a whole workbook.") from error
     tables = [name for name, lines in sheets.items() if _has_numbers(lines)] or names[:1]
     if len(tables) > 1:
         raise InputError(
-            f"{path.name} has data on the sheets {listing(tables)}. Name one: {path.name}#{tables[0]}"
+            f"{path.name} has data on the sheets {listing(tables)}. Name one: "
+            f"{path.name}#{tables[0]}"
         )
     header, _, rows, units = find_header(path, sheets[tables[0]])
     return replace(from_rows(path, header, rows, units), place="row").noting(

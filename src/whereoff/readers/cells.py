@@ -1,6 +1,7 @@
 """What a cell of text means: missing, a number, or a label."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
@@ -46,11 +47,16 @@ def proven_marks(cells: Iterable[str]) -> set[Decimal]:
     return marks
 
 
+def label_key(label: str) -> str:
+    """What is left of a label without its letter case, its width, and a closing full stop."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+
 def tidy_label(cell: object) -> str | None:
     """A label without stray spaces. 1.0 and 1.0000E+00 are the label 1, as programs write it."""
     if isinstance(cell, float):
         return None if cell != cell else f"{cell:.15g}"
-    text = " ".join(str(cell).split())
+    text = " ".join(unicodedata.normalize("NFC", str(cell)).split())
     if cell is None or is_missing(text):
         return None
     if _WHOLE.fullmatch(text):

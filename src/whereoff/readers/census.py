@@ -79,7 +79,7 @@ def _plain(contents: Contents, table: Table, rows: int, dropped: dict[str, int])
 
 
 def streamed(contents: Contents, counted: Callable[[Census], None]) -> Iterator[pd.DataFrame]:
-    """A long table of replicates in pieces. When the last has been taken, its census is `counted`."""
+    """A long table of replicates in pieces. After the last, its census is `counted`."""
     long = contents.replicates
     assert long is not None
     names = {column: known for known in reversed(KNOWN) if (column := long.column(known))}

@@ -1,4 +1,4 @@
-"""Large delimited text, parsed a few megabytes at a time and only in the columns that are wanted."""
+"""Large delimited text, parsed a few megabytes at a time , in the wanted columns only."""
 
 import os
 import re
@@ -83,3 +83,35 @@ def parse(
     except pa.ArrowInvalid as error:
         raise RaggedError(re.sub(r"^.*?error:? ", "", str(error))[:160]) from error
     return table.to_pandas(split_blocks=True, use_threads=False)
+
+
+def parse_aligned(chunk: bytes, width: int, wanted: Sequence[int]) -> pd.DataFrame | None:
+    """As `parse`, for numbers that end in the same place on every line; otherwise None.
+
+    Only the wanted cells are looked at, which pays on wide tables of millions of rows.
+    """
+    length = chunk.find(b"\n") + 1
+    ends = [match.end() for match in re.finditer(rb"[^\s,]+", chunk[:length])]
+    if len(ends) != width or len(chunk) % length:
+        return None
+    lines = np.frombuffer(chunk, np.uint8).reshape(-1, length)
+    edges = [0, *ends]
+    for at in {length - 1, *(edges[i] for i in wanted), *(edges[i + 1] for i in wanted)}:
+        if chunk[at] not in b" \t,\r\n" or (lines[:, at] != chunk[at]).any():
+            return None
+    columns = {}
+    for i in wanted:
+        size = edges[i + 1] - edges[i] - 1
+        cells = (
+            np.ndarray(len(lines), f"V{size}", chunk, edges[i] + 1, (length,)).copy().view(np.uint8)
+        )
+        # Arrow takes no space for a plus sign, but it takes a leading zero.
+        signs = cells[::size]
+        signs += (signs == ord(" ")) * np.uint8(ord("0") - ord(" "))
+        offsets = np.arange(0, len(cells) + 1, size, dtype=np.int32)
+        text = pa.StringArray.from_buffers(len(lines), pa.py_buffer(offsets), pa.py_buffer(cells))
+        try:
+            columns[i] = text.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+    return pd.DataFrame(columns, copy=False)

@@ -1,4 +1,4 @@
-"""Join one tool's output to its dataset or to its other tables, but only where the join is proven."""
+"""Join a tool's output to its dataset or its other tables, where the join is proven."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from whereoff.readers.cells import label_key
 from whereoff.readers.names import column_key
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Ints
@@ -23,7 +24,9 @@ def key_codes(data: Table, other: Table, keys: Sequence[str]) -> tuple[Ints, Int
     rounded = [name for name in keys if name.upper() in _ROUNDED]
     for name in keys:
         if name not in rounded:
-            labels = pd.Series([*data.labels(name), *other.labels(name)]).astype(str).str.casefold()
+            labels = pd.Series(
+                [label_key(str(one)) for one in (*data.labels(name), *other.labels(name))]
+            )
             codes = _refine(codes, labels)
     for name in rounded:
         ours, theirs = (np.nan_to_num(table.numbers(name)) for table in (data, other))

@@ -95,7 +95,8 @@ def in_common_units(table: Table, *, merged: bool = False) -> Table:
         "DV", (table.numbers("DV") if table.is_numeric("DV") else found.value) * factor
     )
     return converted.noting(
-        f"Values in {listing(sorted(set(units[common != units])))} were converted to {listing(sorted(set(common[common != units])))}."
+        f"Values in {listing(sorted(set(units[common != units])))} were converted to "
+        f"{listing(sorted(set(common[common != units])))}."
     )
 
 

@@ -164,7 +164,8 @@ def _refuse_hidden_censoring(table: Table) -> None:
         and len(np.unique(dv)) > 20
     ):
         raise InputError(
-            f"{table.name} has {tied:,} observations of exactly {np.nanmin(dv):g}, its lowest value. "
+            f"{table.name} has {tied:,} observations of exactly {np.nanmin(dv):g}, its "
+            "lowest value. "
             "Monolix does not mark censored rows there. Give the dataset with --dataset."
         )
 

@@ -47,7 +47,7 @@ def first_reasons(n: int, reasons: dict[str, Bools]) -> Labels:
 def read_observations(
     table: Table, lloq: Floats | None = None, *, limit_needed: bool = True
 ) -> Observations:
-    """`lloq` overrules the column where it is finite. A BLQ without a limit is an error if `limit_needed`."""
+    """A finite `lloq` overrules the column. With `limit_needed`, a BLQ must have a limit."""
     reason = event_reasons(table)
     candidate = pd.isna(reason)
     value, limit = np.full((2, len(table)), np.nan)

@@ -1,5 +1,6 @@
 """Long tables of replicates or draws, read in pieces so that memory follows the values kept."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -117,7 +118,11 @@ def _pieces(layout: Layout, columns: list[str]) -> Iterator[pd.DataFrame]:
 
     def parsed(chunk: bytes) -> pd.DataFrame:
         text = chunk if layout.delimiter else with_commas(chunk)
-        return parse(text, width, wanted, delimiter=delimiter, decimal=decimal)
+        try:
+            return parse(text, width, wanted, delimiter=delimiter, decimal=decimal)
+        except RaggedError:  # A line of spaces is as blank as an empty one.
+            text = re.sub(rb"(?m)^ +(?=\r?$)", b"", text)
+            return parse(text, width, wanted, delimiter=delimiter, decimal=decimal)
 
     try:
         for frame in in_parallel(parsed, _utf8_chunks(layout)):

@@ -10,7 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from whereoff.readers.cells import Decimal, is_missing, parse_number, proven_marks, tidy_label
+from whereoff.readers.cells import (
+    Decimal,
+    is_missing,
+    label_key,
+    parse_number,
+    proven_marks,
+    tidy_label,
+)
 from whereoff.readers.files import refuse_above, unpacked_size
 from whereoff.readers.names import ALIASES, KNOWN, column_key, split_unit
 from whereoff.readers.text import Line, find_layout, split_lines
@@ -150,7 +157,7 @@ class Table:
         codes, distinct = pd.factorize(self.cells(name))
         spelling: dict[str, str] = {}
         tidy = [
-            label and spelling.setdefault(label.casefold(), label)
+            label and spelling.setdefault(label_key(label), label)
             for label in map(tidy_label, distinct.tolist())
         ]
         return np.array([*tidy, None], dtype=object)[codes]

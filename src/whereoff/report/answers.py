@@ -158,7 +158,10 @@ def estimates_answer(result: EstimatesComparison) -> Answer:
     flagged = [contrast for contrast in ranked if contrast.flagged]
     details = []
     for c in (flagged or ranked[:1])[:_MOST_PLACES]:
-        told = f"{c.a} minus {c.b} is {number(c.difference)} (95% interval {span(*c.interval)}, z {number(c.z)})"
+        told = (
+            f"{c.a} minus {c.b} is {number(c.difference)} (95% interval {span(*c.interval)}, "
+            f"z {number(c.z)})"
+        )
         if c.fold_interval and result.provenance["settings"]["log"]:
             told = f"{c.a} is {number(c.fold)} times {c.b} (95% interval {span(*c.fold_interval)})"
         parameter = f"{c.parameter}: " if c.parameter else ""

@@ -116,7 +116,8 @@ def split_endpoints(table: Table, long: LongTable | None, options: Options) -> S
         matched = match_replicates(table, used, *_replicate_columns(table, long, options))
         if long.observed is not None and not _same(long.observed, found.value, used):
             raise InputError(
-                f"The observed data in {long.head.name} are not the DV of {table.name}, row by row. "
+                f"The observed data in {long.head.name} are not the DV of {table.name}, "
+                "row by row. "
                 "Give the data in the order in which they were fitted."
             )
         values = matched.values

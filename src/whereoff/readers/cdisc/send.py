@@ -98,7 +98,7 @@ def read_study(pc: Table, folder: Path | None, *, doses: bool = False) -> Table:
 
 
 def _animals(ids: Labels, domain: dict[str, Table]) -> pd.DataFrame:
-    """For each ID: the animal that stands for it (itself, or a pool's first), species, sex, weight."""
+    """For each ID its animal (or its pool's first), with species, sex and weight."""
     animals = pd.DataFrame(
         {"animal": list(dict.fromkeys(ids))}, index=list(dict.fromkeys(ids)), dtype=object
     )
@@ -133,7 +133,7 @@ def _factors(units: Labels, target: str) -> Floats:
 
 
 def _doses(ex: Table | None, animals: pd.DataFrame) -> pd.DataFrame:
-    """One row per dose: ID, TIME in hours since that animal's first, day, DOSE, DOSE_UNIT, ROUTE."""
+    """One row per dose, with TIME in hours since that animal's first."""
     names = ["ID", "line", "TIME", "day", "clock", "DOSE", "DOSE_UNIT", "ROUTE"]
     if ex is None:
         return pd.DataFrame(columns=names).astype(
@@ -218,7 +218,7 @@ def _times(pc: Table, ids: Labels, doses: pd.DataFrame) -> tuple[Floats, Floats,
 
 
 def _with_doses(table: Table, doses: pd.DataFrame, animals: pd.DataFrame) -> Table:
-    """AMT is in mg, or in mg/kg where the study gives no weights. A sample precedes a dose at its time."""
+    """AMT is in mg, or in mg/kg without weights. A sample precedes a dose at its time."""
     rows = doses.join(animals[["SPECIES", "SEX", "WT"]], on="ID")
     per_kg = (rows["DOSE_UNIT"] == "mg/kg") & rows["WT"].notna()
     rows = rows.assign(

@@ -1,4 +1,4 @@
-"""A dataset as NONMEM reads it: columns by position, nulls as 0, and the control stream's filters."""
+"""A dataset as NONMEM reads it: columns by position, nulls as 0, and the run's filters."""
 
 import operator
 import re

@@ -217,7 +217,7 @@ def _join_table(table: Table, other: Table, last_try: bool = False) -> Table:
 
 
 def _with_dataset(table: Table, run: _Run, path: Path, hints: Hints, rounded: bool) -> Table:
-    """Where the table's IDs are `rounded`, they vouch for the join and the dataset's replace them."""
+    """IDs that are `rounded` vouch for the join, and the dataset's then replace them."""
     data = hints.dataset or (run.control and run.control.data)
 
     def prepare(dataset: Table) -> Table:

@@ -10,7 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from whereoff.readers.chunks import RaggedError, in_parallel, line_chunks, parse, with_commas
+from whereoff.readers.chunks import (
+    RaggedError,
+    in_parallel,
+    line_chunks,
+    parse,
+    parse_aligned,
+    with_commas,
+)
 from whereoff.readers.files import open_bytes, unpacked_size
 from whereoff.readers.replicates import LongTable, refuse_long
 from whereoff.readers.table import Table, refuse_rows
@@ -85,8 +92,12 @@ def _piece(file: TableFile, wanted: Sequence[int], chunk: bytes) -> tuple[pd.Dat
     headings, segments = zip(
         *_segments(whole.removeprefix(b"\xef\xbb\xbf"), file.label), strict=True
     )
-    rows = [int(np.count_nonzero(np.frombuffer(one, np.uint8) == ord("\n"))) for one in segments]
-    frame = _numbers(file, b"".join(segments), wanted)
+    text, length = b"".join(segments), len(file.first_row)
+    frame = parse_aligned(text, file.width, wanted) if text.find(b"\n") + 1 == length else None
+    if frame is None:
+        frame, rows = _numbers(file, text, wanted), [bytes(one).count(b"\n") for one in segments]
+    else:
+        rows = [len(one) // length for one in segments]
     titles = np.cumsum([heading.lstrip().startswith(TITLE) for heading in headings])
     lines = np.arange(sum(rows) + 1) + np.repeat(range(len(rows)), [*rows[:-1], rows[-1] + 1])
     blocks = np.repeat(titles, [*rows[:-1], rows[-1] + 1])

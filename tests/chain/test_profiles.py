@@ -85,3 +85,21 @@ def test_late_samples_alone_give_no_cmax(run_chain):
         'observed.profile.table = "o.csv"'
     )
     assert run_chain(START + sides, o=SPARSE[2:])["interfaces"][0]["verdict"] == "not-comparable"
+
+
+def test_profiles_follow_by_and_their_unit_column(run_chain):
+    profiles = pd.DataFrame(
+        {
+            "SPECIES": ["rat", "rat", "dog", "dog"],
+            "TIME": [0, 10, 0, 10],
+            "CONC": [1000, 1000, 5, 5],
+            "UNIT": ["ng/mL", "ng/mL", "ug/mL", "ug/mL"],
+        }
+    )
+    text = """table = "o.csv"
+    by = ["SPECIES"]
+    predicted = { profile = { table = "p.csv", value = "CONC" } }
+    observed = { value = "AUC", metric = "AUC", unit = "mg*h/L", window = [0, 10] }"""
+    observed = pd.DataFrame({"SPECIES": ["dog", "rat"], "AUC": [100, 10]})
+    (interface,) = run_chain(START + text, p=profiles, o=observed)["interfaces"]
+    assert column(interface, "fold") == approx([2, 1])

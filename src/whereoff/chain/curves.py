@@ -9,6 +9,8 @@ import pandas as pd
 from whereoff.chain.inputs import Fields, Files, selected
 from whereoff.chain.spec import Interface, Side
 from whereoff.comparison.units import conversion, is_unit
+from whereoff.readers.merge import IN_UNIT_OF_DV, in_common_units
+from whereoff.readers.names import column_key
 from whereoff.readers.observations import read_observations
 from whereoff.readers.pksim import outputs
 from whereoff.readers.table import Table
@@ -51,7 +53,12 @@ def read_curves(side: Side, interface: Interface, fields: Fields, files: Files) 
     assert side.profile is not None
     profile, whole = side.profile, files.table(side.profile.table)
     column = profile.value or _value_column(whole)
-    found = read_observations(whole.renamed({"DV": column}), limit_needed=False)
+    in_unit_of_dv = not whole.has("DV") or column_key(column) in IN_UNIT_OF_DV
+    whole = whole.renamed({"DV": column})
+    whole = (
+        in_common_units(whole) if in_unit_of_dv else whole.with_column("UNIT", [None] * len(whole))
+    )
+    found = read_observations(whole, limit_needed=False)
     reason = np.where(found.used & (found.side != 0), _CENSORED, found.reason)
     reason = np.where(selected(whole, side.where), reason, "not selected by where")
     files.sources += whole.sources(Counter(reason[pd.notna(reason)]))
@@ -64,9 +71,10 @@ def read_curves(side: Side, interface: Interface, fields: Fields, files: Files) 
     key = side.id or (
         interface.id if interface.id and table.has(interface.id) and not table.virtual else None
     )
+    by = [name for name in interface.by if table.has(name)]
     samples = pd.DataFrame(
         {
-            "id": _folded(table, key),
+            "id": _folded(table, key, *by),
             "individual": _folded(table, "ID" if table.virtual else None),
             "time": time,
             "value": np.where(found.side == 0, found.value, np.nan)[sampled],
@@ -84,12 +92,13 @@ def read_curves(side: Side, interface: Interface, fields: Fields, files: Files) 
                 measured["time"].to_numpy(), measured["value"].to_numpy(), rows["time"].max()
             )
             curves.setdefault(label, []).append(curve)
-    wanted = _folded(fields.table, interface.id if key else None)
-    return Curves([curves.get(label, []) for label in wanted], profile.unit or _unit(table, column))
+    wanted = _folded(fields.table, interface.id if key else None, *by)
+    return Curves([curves.get(label, []) for label in wanted], profile.unit or _unit(table))
 
 
-def _folded(table: Table, name: str | None) -> list[str]:
-    return [str(label).casefold() for label in table.labels(name)] if name else [""] * len(table)
+def _folded(table: Table, *names: str | None) -> list[str]:
+    columns = [table.labels(name) for name in names if name]
+    return ["\n".join(str(one[row]) for one in columns).casefold() for row in range(len(table))]
 
 
 def _hours(unit: str) -> float:
@@ -111,11 +120,11 @@ def _value_column(table: Table) -> str:
     return paths[0]
 
 
-def _unit(table: Table, column: str) -> str | None:
-    stated = set(table.labels("UNIT")) - {None} if table.has("UNIT") and column == "DV" else set()
+def _unit(table: Table) -> str | None:
+    stated = set(table.labels("UNIT")) - {None} if table.has("UNIT") else set()
     if len(stated) > 1:
         raise InputError(
             f"{table.name} has values in {listing(sorted(stated))}. Select one endpoint with where."
         )
-    unit = stated.pop() if stated else table.unit(column)
+    unit = stated.pop() if stated else table.unit("DV")
     return unit if unit and is_unit(unit) else None

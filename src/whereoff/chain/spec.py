@@ -1,28 +1,12 @@
 """The chain file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from whereoff.readers.toml import Schema
+from whereoff.readers.toml import Cell, Cells, Positive, Schema, listed
 
 MAX_INTERFACES = 50
-
-
-def _number_or_text(value: Any) -> float | str:
-    if isinstance(value, bool) or not isinstance(value, int | float | str) or value != value:
-        raise ValueError(f"{value!r} is neither a number nor text in quotes.")
-    return value if isinstance(value, str) else float(value)
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-Cell = Annotated[float | str, PlainValidator(_number_or_text)]
-"""A number, or text: mostly the name of a column."""
-Cells = Annotated[list[Cell], BeforeValidator(_listed)]
-Positive = Annotated[float, Field(gt=0)]
 
 
 class Column(Schema):
@@ -101,7 +85,7 @@ class Interface(Schema):
     observed: Side
     table: str | None = None
     where: dict[str, Cells] = Field(default_factory=dict)
-    by: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    by: Annotated[list[str], BeforeValidator(listed)] = Field(default_factory=list)
     time: str | None = None
     cluster: str | None = None
     id: str | None = None

@@ -1,5 +1,6 @@
 """Tables that are not text: spreadsheets, Parquet and SAS transport files."""
 
+import mmap
 import re
 import shutil
 import zipfile
@@ -139,10 +140,10 @@ def read_xpt(path: Path) -> Table:
             shutil.copyfileobj(source, target)
         try:
             # The format declares no encoding. Latin-1 keeps every byte, to be decoded below.
-            frame, _ = pyreadstat.read_xport(str(copy), encoding="ISO-8859-1")
+            frame, meta = pyreadstat.read_xport(str(copy), encoding="ISO-8859-1")
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
             raise InputError(f"{path} is not a SAS transport file: {error}.") from error
-        if copy.stat().st_size % _XPT_RECORD:
+        if not _is_whole(copy, len(frame) * sum(meta.variable_storage_width.values())):
             raise InputError(f"{path} is cut off in the middle of a record. Copy it again.")
     refuse_rows(path.name, len(frame))
     for name in frame.select_dtypes(exclude="number"):
@@ -154,3 +155,10 @@ def read_xpt(path: Path) -> Table:
                 {cell: (decode(cell.encode("latin-1")) or [cell])[0] for cell in foreign}
             )
     return replace(from_frame(frame, path.name), sha256=file_hash(path))
+
+
+def _is_whole(xpt: Path, row_bytes: int) -> bool:
+    """Only blanks may follow the rows that were read, up to the end of a record."""
+    with xpt.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        end = content.find(b"HEADER RECORD*******OBS") + _XPT_RECORD + row_bytes
+        return len(content) % _XPT_RECORD == 0 and not content[end:].strip(b" \0")

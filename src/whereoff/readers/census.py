@@ -11,7 +11,7 @@ from whereoff.readers.contents import Contents
 from whereoff.readers.names import KNOWN
 from whereoff.readers.observations import read_observations
 from whereoff.readers.subjects import subjects
-from whereoff.readers.table import Table
+from whereoff.readers.table import UNIT_FACTOR, Table
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import Source
 
@@ -70,7 +70,7 @@ def _plain(contents: Contents, table: Table, rows: int, dropped: dict[str, int])
     return Census(
         source_format=contents.format,
         rows=rows,
-        columns=list(names.values()),
+        columns=[name for name in names.values() if name != UNIT_FACTOR],
         renamed={new: old for old, new in names.items() if new != old},
         units={new: unit for old, new in names.items() if old and (unit := table.unit(old))},
         sources=[replace(own, rows_read=rows + sum(table.skipped.values())), *joined],

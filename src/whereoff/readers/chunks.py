@@ -1,6 +1,5 @@
 """Large delimited text, parsed a few megabytes at a time , in the wanted columns only."""
 
-import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from whereoff.readers.cells import MISSING
+from whereoff.runtime.jobs import cores
 
 Buffer = bytes | memoryview
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def line_chunks(stream: IO[bytes]) -> Iterator[bytes]:
 
 def in_parallel(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     """`map` on a few threads, never more than a few items ahead. Parsing releases the lock."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    threads = min(cores(), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[U]] = deque()
         for item in items:

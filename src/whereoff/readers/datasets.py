@@ -41,7 +41,7 @@ def join_dataset(
 def join_known(
     table: Table, dataset: Table, without: Collection[str] = (), *, vouched: bool = False
 ) -> Table:
-    rows = align(table, dataset, vouched=vouched)
+    rows = align(table, dataset, named=True, vouched=vouched)
     if rows is None:
         raise InputError(
             f"The rows of {table.name} cannot be matched to {dataset.name}. Give the dataset of "

@@ -12,10 +12,13 @@ from whereoff.readers.datasets import EVENTS, join_dataset, observation_rows
 from whereoff.readers.files import files_in, inner_name
 from whereoff.readers.names import KNOWN
 from whereoff.readers.plain import is_data_file, readable_tables
-from whereoff.readers.replicates import LongTable, long_from_text
+from whereoff.readers.replicates import MIN_REPLICATES, LongTable, long_from_text
 from whereoff.readers.table import Table
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.words import listing
+
+_LEAST_HEAD = 150
+"""A long table's head has more rows than this, unless it is the whole file."""
 
 
 def is_nlmixr2_fit(table: Table) -> bool:
@@ -71,9 +74,13 @@ def with_tool_names(long: LongTable) -> LongTable:
 
 
 def is_replicates(long: LongTable) -> bool:
-    return long.head.has("ysim") or (
-        long.head.has("REP") and long.head.has("TIME") and long.column("DV") is not None
-    )
+    """A REP that only counts a few assays or blood draws of each subject does not make them."""
+    head = long.head
+    if not head.has("REP") or not head.has("TIME") or long.column("DV") is None:
+        return head.has("ysim")
+    codes, distinct = pd.factorize(head.cells("REP"))
+    whole_or_cycling = len(head) < _LEAST_HEAD or (np.diff(codes) < 0).any()
+    return len(distinct) >= MIN_REPLICATES or not whole_or_cycling
 
 
 def with_npde_response(table: Table, long: LongTable | None) -> Table:

@@ -60,30 +60,60 @@ def runs(table: Table) -> Ints:
     return np.append(0, np.cumsum(ids[1:] != ids[:-1]))
 
 
-def align(table: Table, other: Table, *, vouched: bool = False) -> Ints | None:
+def rounded(values: Floats, digits: int) -> Floats:
+    """As a table with this many significant digits prints them."""
+    distinct, place = np.unique(values, return_inverse=True)
+    return np.array([float(f"{value:.{digits}g}") for value in distinct])[place]
+
+
+def align(table: Table, other: Table, *, named: bool = False, vouched: bool = False) -> Ints | None:
     """For each row of `table` its row in `other`; None unless their shared columns bear it out.
 
-    With `vouched` the two are known to belong together, and need no shared column.
+    If the user `named` the other, its DV may differ. If the run `vouched` for it, the two need no
+    shared column at all.
     """
     for rows in (_by_row_number(table, other), _by_position(table, other), _by_key(table, other)):
-        if rows is not None and _agree(table, other, rows, vouched):
+        if rows is None:
+            continue
+        agreement = _agreement(table, other, rows)
+        if agreement.get("ID") and agreement.get("TIME") and agreement.get("DV") is False:
+            # Studies of one design share their IDs and times, so those alone prove little.
+            agreement["DV"] = named or vouched or _holds_dv(table, other, rows)
+        if all(agreement.values()) and (vouched or agreement):
             return rows
     return None
 
 
-def _agree(table: Table, other: Table, rows: Ints, vouched: bool) -> bool:
+def _agreement(table: Table, other: Table, rows: Ints) -> dict[str, bool]:
     agreement = {}
     for name in _WITNESSES:
         if not table.has(name) or not other.has(name):
             continue
         if table.is_numeric(name) and other.is_numeric(name):
             ours, theirs = np.nan_to_num(table.numbers(name)), np.nan_to_num(other.numbers(name))
-            agreement[name] = bool(close(ours, theirs[rows]).all())
+            same = _same_ids if name == "ID" else close
+            agreement[name] = bool(np.all(same(ours, theirs[rows])))
         elif name == "ID":
             agreement[name] = bool((table.labels(name) == other.labels(name)[rows]).all())
-    if agreement.get("ID") and agreement.get("TIME"):
-        agreement.pop("DV", None)  # A run may have read another column as DV.
-    return all(agreement.values()) and (vouched or bool(agreement))
+    return agreement
+
+
+def _same_ids(ours: Floats, theirs: Floats) -> Bools:
+    """Neighbouring IDs are close, so only an exact rounding of them all counts."""
+    printed = (rounded(theirs, digits) == ours for digits in range(5, 10))
+    return next((same for same in printed if same.all()), ours == theirs)
+
+
+def _holds_dv(table: Table, other: Table, rows: Ints) -> bool:
+    """A run may have read another column as DV, taken its log, or replaced censored values."""
+    dv = np.nan_to_num(table.numbers("DV"))
+    for name in dict.fromkeys(other.columns):
+        if name and other.is_numeric(name):
+            values = np.nan_to_num(other.numbers(name))[rows]
+            same = close(dv, values) | close(dv, np.log(np.where(values > 0, values, 1)))
+            if 2 * same[dv != 0].sum() > (dv != 0).sum():
+                return True
+    return False
 
 
 def _by_row_number(table: Table, other: Table) -> Ints | None:

@@ -34,26 +34,27 @@ def load(source: Input, role: str = "the table", hints: Hints = _NO_HINTS) -> Co
     """`role` is what messages call a table that has no file name."""
     if isinstance(source, pd.DataFrame):
         return _finish(_recognise(from_frame(source, role), None, hints), hints)
-    paths, part = _paths(source)
-    hints = replace(hints, part=part)
+    paths, parts = _paths(source)
+    part = next(filter(None, parts), None)
     if draws := _posterior(source, paths, role):
         return _of_posterior(draws, part)
-    found = [_folder(path, hints) if path.is_dir() else _file(path, hints) for path in paths]
-    part = None if inner_name(paths[0]).suffix in BINARY else part  # There it named a sheet.
-    if len(found) > 1:
-        if any(one.streamed for one in found):
-            raise InputError(
-                f"{listing(path.name for path in paths)}: give one file of replicates."
-            )
-        formats = listing(dict.fromkeys(one.format for one in found))
-        return _finish(Contents(formats, stack([_part(one, part).table for one in found])), hints)
-    return _finish(_part(found[0], part), hints)
+    found = [_path(path, replace(hints, part=own)) for path, own in zip(paths, parts, strict=True)]
+    if len(found) == 1:
+        return _finish(found[0], hints)
+    if any(one.streamed for one in found):
+        raise InputError(f"{listing(path.name for path in paths)}: give one file of replicates.")
+    formats = listing(dict.fromkeys(one.format for one in found))
+    whole = stack([_mapped(one.table, hints) for one in found])
+    for known, theirs in hints.columns.items():
+        whole.cells(known if whole.has(known) else theirs)
+    return Contents(formats, whole)
 
 
 def load_replicates(source: Input, role: str = "the replicates") -> LongTable:
     if isinstance(source, pd.DataFrame):
         return exports.with_tool_names(long_from_table(from_frame(source, role)))
-    paths, part = _paths(source)
+    paths, parts = _paths(source)
+    part = next(filter(None, parts), None)
     if draws := _posterior(source, paths, role):
         return draws.as_long(part)
     path, suffix = paths[0], inner_name(paths[0]).suffix
@@ -69,15 +70,16 @@ def load_replicates(source: Input, role: str = "the replicates") -> LongTable:
     return replace(long_from_table(contents.table), positional=contents.format == nonmem.FORMAT)
 
 
-def _paths(source: Input) -> tuple[list[Path], str | None]:
-    if isinstance(source, str | PathLike):
-        return locate(fspath(source))
-    if isinstance(source, list | tuple) and source:
-        located = [locate(fspath(one)) for one in source]
-        return [path for paths, _ in located for path in paths], located[-1][1]
+def _paths(source: Input) -> tuple[list[Path], list[str | None]]:
+    """Each file, and what follows the # in its name."""
+    sources = [source] if isinstance(source, str | PathLike) else source
+    if isinstance(sources, list | tuple) and sources:
+        located = [locate(fspath(one)) for one in sources]
+        pairs = [(path, part) for paths, part in located for path in paths]
+        return [path for path, _ in pairs], [part for _, part in pairs]
     if not any(hasattr(source, name) for name in ("groups", "children")):
         raise InputError(f"A {type(source).__name__} cannot be read. Give a path or a DataFrame.")
-    return [], None
+    return [], []
 
 
 def _posterior(source: Input, paths: list[Path], role: str) -> posterior.Posterior | None:
@@ -106,6 +108,16 @@ def _of_posterior(draws: posterior.Posterior, part: str | None) -> Contents:
     name = draws.replicated(part) if part or len(draws.observed) == 1 else None
     parts = {"observed": draws.observed[name]} if name and name in draws.observed else {}
     return Contents(draws.format, draws.draws, draws.as_long(name) if name else None, parts)
+
+
+def _path(path: Path, hints: Hints) -> Contents:
+    contents = _folder(path, hints) if path.is_dir() else _file(path, hints)
+    is_sheet = inner_name(path).suffix in BINARY
+    return contents if is_sheet else _part(contents, hints.part)
+
+
+def _mapped(table: Table, hints: Hints) -> Table:
+    return table.renamed({k: theirs for k, theirs in hints.columns.items() if table.has(theirs)})
 
 
 def _folder(folder: Path, hints: Hints) -> Contents:
@@ -151,9 +163,7 @@ def _recognise(table: Table, path: Path | None, hints: Hints) -> Contents:
         return exports.read_fit_table(table, hints, beside)
     if found := adam.read_adam(table) or pksim.read_export(table):
         return found
-    table = table.renamed(
-        {known: theirs for known, theirs in hints.columns.items() if table.has(theirs)}
-    )
+    table = _mapped(table, hints)
     if hints.dataset:
         table = join_dataset(table, hints.dataset, [])
     # A NONMEM table that was saved again as CSV keeps its zero residuals.

@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from whereoff.readers.cycles import Cycle, read_cycle
-from whereoff.readers.joins import key_codes
-from whereoff.readers.replicates import LongTable, Stack, in_order, read_stack
+from whereoff.readers.joins import key_codes, rounded
+from whereoff.readers.replicates import MIN_REPLICATES, LongTable, Stack, in_order, read_stack
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Ints, row_slices
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import Source
-
-MIN_REPLICATES = 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,9 @@ def match_replicates(
     Rows match on ROW where the replicates have it, and `keys` must then agree. Otherwise they
     match on `keys`, with ties in file order. Rows that are not wanted may be there or not.
     """
+    for name in {"ID", "NUM"} & set(keys):
+        if data.is_numeric(name) and np.nanmax(data.numbers(name)) >= 10**long.digits:
+            data = data.with_column(name, rounded(data.numbers(name), long.digits))
     by_row = long.column("ROW") is not None
     read = [*keys, "ROW"] if by_row else keys
     found = None

@@ -9,28 +9,30 @@ import pandas as pd
 
 from whereoff.comparison.units import conversion, is_unit
 from whereoff.readers.cells import tidy_label
-from whereoff.readers.observations import optional_numbers, read_observations
-from whereoff.readers.table import Table, refuse_rows
+from whereoff.readers.names import column_key, split_unit
+from whereoff.readers.observations import endpoint_names, optional_numbers, read_observations
+from whereoff.readers.table import UNIT_FACTOR, Table, refuse_rows
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.words import listing
 
-_IN_UNIT_OF_DV = ("DV", "LLOQ", "PRED", "IPRED", "SD", "PRED_SD")
+IN_UNIT_OF_DV = {
+    **dict.fromkeys(("DV", "LLOQ", "PRED", "IPRED", "RES", "IRES", "SD", "PRED_SD"), 1),
+    "PRED_VAR": 2,
+}
+"""With the power of that unit."""
 
 
 def stack(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
     refuse_rows(tables[0].name, sum(map(len, tables)))
-    frames = [_with_units(table) for table in tables]
-    for table, frame in zip(tables, frames, strict=True):
-        frame.index = [f"{line} of {table.name}" for line in frame.index]
-    first = tables[0]
+    names: dict[str, str] = {}
+    units: dict[str, str] = {}
     whole = replace(
-        first,
+        tables[0],
         name=listing(dict.fromkeys(table.name for table in tables), 3),
-        frame=pd.concat(frames),
-        units={known: unit for known in ("TIME",) if (unit := first.unit(known))}
-        | dict(first.units),
+        frame=pd.concat([_conformed(_self_contained(table), names, units) for table in tables]),
+        units=units,
         notes=(),
         skipped={},
         joined=tuple(source for table in tables for source in table.sources({})),
@@ -39,13 +41,43 @@ def stack(tables: Sequence[Table]) -> Table:
     return in_common_units(whole, merged=True)
 
 
-def _with_units(table: Table) -> pd.DataFrame:
-    """Times in hours, and DV's unit in a column, so that both survive the stacking."""
+def _self_contained(table: Table) -> Table:
+    """Times in hours, and DV as numbers with its unit in a column, so that they survive."""
     if unit := table.unit("TIME"):
         table = in_hours(table, unit)
     if (unit := table.unit("DV")) and not table.has("UNIT"):
         table = table.with_column("UNIT", unit)
-    return table.with_known_names()
+    return _with_numeric_dv(table)
+
+
+def _with_numeric_dv(table: Table) -> Table:
+    if not table.has("DV") or table.is_numeric("DV"):
+        return table
+    found = read_observations(table, limit_needed=False)
+    return table.with_column("CENS", found.side).with_column("DV", found.value)
+
+
+def _conformed(table: Table, names: dict[str, str], units: dict[str, str]) -> pd.DataFrame:
+    """With the `names` and `units` of the earlier tables, to which its own are added.
+
+    Numbers are read here, since each file has a decimal mark of its own.
+    """
+    columns = {}
+    for old, new in zip(dict.fromkeys(table.columns), table.with_known_names(), strict=True):
+        bare = column_key(split_unit(new)[0])
+        name = new if names.get(bare) in columns else names.setdefault(bare, new)
+        numeric = name != "ID" and table.is_numeric(old)
+        columns[name] = table.numbers(old) if numeric else table.cells(old).to_numpy()
+        unit = None if name in IN_UNIT_OF_DV and table.has("UNIT") else table.unit(old)
+        if numeric and unit and units.setdefault(name, unit) != unit:
+            factor = is_unit(unit) and is_unit(units[name]) and conversion(unit, units[name])
+            if not factor:
+                raise InputError(
+                    f"{table.name} has {old} in {unit}, and an earlier file in {units[name]}. "
+                    "Convert one of them."
+                )
+            columns[name] = columns[name] * factor
+    return pd.DataFrame(columns, [f"{line} of {table.name}" for line in table.frame.index])
 
 
 def in_hours(table: Table, unit: str) -> Table:
@@ -69,7 +101,7 @@ def in_common_units(table: Table, *, merged: bool = False) -> Table:
         return table
     units = np.array([tidy_label(cell) for cell in table.cells("UNIT")], dtype=object)
     found = read_observations(table, limit_needed=False)
-    endpoint = table.labels("DVID") if table.has("DVID") else np.full(len(table), None)
+    endpoint = endpoint_names(table)
     factor, common = np.ones(len(table)), units.copy()
     usual = next(iter(Counter(filter(None, units[found.used])).most_common(1)), [""])[0]
     for name in set(endpoint):
@@ -86,14 +118,13 @@ def in_common_units(table: Table, *, merged: bool = False) -> Table:
             common[rows] = target
     if (common == units).all():
         return table
-    converted = table.with_column("UNIT", common)
-    for name in filter(table.has, _IN_UNIT_OF_DV[1:]):
-        converted = converted.with_column(name, optional_numbers(table, name) * factor)
-    if not table.is_numeric("DV"):
-        converted = converted.with_column("CENS", found.side)
+    converted = _with_numeric_dv(table).with_column("UNIT", common)
     converted = converted.with_column(
-        "DV", (table.numbers("DV") if table.is_numeric("DV") else found.value) * factor
+        UNIT_FACTOR, np.nan_to_num(optional_numbers(table, UNIT_FACTOR), nan=1) * factor
     )
+    for name in filter(table.has, IN_UNIT_OF_DV):
+        values = converted.numbers(name) * factor ** IN_UNIT_OF_DV[name]
+        converted = converted.with_column(name, values)
     return converted.noting(
         f"Values in {listing(sorted(set(units[common != units])))} were converted to "
         f"{listing(sorted(set(common[common != units])))}."

@@ -31,7 +31,9 @@ _RENAMED = {
     ),
     "IWRES": ("indWRes_mode", "indWRes_mean", "indWRes_mean*", "indWRes_SAEM"),
 }
+_ROLES = {"identifier": "ID", "time": "TIME", "censored": "CENS"}
 _TIED_AT_LIMIT = 5
+_MOST_LIMITS = 5
 
 
 def _predictions(folder: Path) -> list[Path]:
@@ -72,8 +74,9 @@ def _output(path: Path, hints: Hints) -> Table:
     table = read_delimited(path)
     if not table.has("TIME") or not table.has("PRED"):
         raise InputError(f"{path} lacks time or popPred, so it is not Monolix's predictions file.")
-    # The user names the observation; it follows the time, after any occasion columns.
-    observation = table.columns[table.columns.index(str(table.find("TIME"))) + 1]
+    # The user names the observation. It stands just before the predictions.
+    predicted = (i for i, name in enumerate(table.columns) if re.match(r"(?i)pop|pred$", name))
+    observation = table.columns[next(predicted, 0) - 1]
     names = {
         next((n for n in theirs if n in table.columns), ""): ours
         for ours, theirs in _RENAMED.items()
@@ -89,29 +92,30 @@ def _output(path: Path, hints: Hints) -> Table:
         for one in files_in(folder)
         if not one.name.startswith("predictions")
     ]
-    given = hints.dataset or _project_dataset(home)
-    table = join_dataset(table, given, beside, partial(_as_dataset, table), EVENTS)
+    named, roles = _project(home)
+    prepare = partial(_as_dataset, table, {**roles, **hints.columns})
+    table = join_dataset(table, hints.dataset or named, beside, prepare, EVENTS)
     has_dataset = bool(table.joined)
     table = _with_charts(
         table, home / "ChartsData/ScatterPlotOfTheResiduals" / f"{observation}_residuals.txt"
     )
-    if not has_dataset and not table.has("CENS"):
-        _refuse_hidden_censoring(table)
-    return table
+    return table if table.has("CENS") else _with_hidden_censoring(table, has_dataset)
 
 
-def _project_dataset(results: Path) -> Path | None:
+def _project(results: Path) -> tuple[Path | None, dict[str, str]]:
+    """The dataset that the project file names, and the columns that it gives a role."""
     project = results.parent / f"{results.name}.mlxtran"
-    if not project.is_file():
-        return None
-    match = re.search(
-        r"\[FILEINFO\].*?file\s*=\s*(?:\{path\s*=\s*)?'([^']+)'", decode_head(project)[0], re.DOTALL
-    )
-    return path if match and (path := project.parent / match[1]).is_file() else None
+    text = decode_head(project)[0] if project.is_file() else ""
+    match = re.search(r"\[FILEINFO\].*?file\s*=\s*(?:\{path\s*=\s*)?'([^']+)'", text, re.DOTALL)
+    uses = re.findall(r"(?m)^\s*(\w+)\s*=\s*\{\s*use\s*=\s*(\w+)", text)
+    path = project.parent / match[1] if match else None
+    roles = {_ROLES[use]: name for name, use in uses if use in _ROLES}
+    return path if path and path.is_file() else None, roles
 
 
-def _as_dataset(output: Table, dataset: Table) -> Table:
+def _as_dataset(output: Table, roles: dict[str, str], dataset: Table) -> Table:
     """The dataset's observations, under the name DV: the column that has the output's values."""
+    dataset = dataset.renamed({role: name for role, name in roles.items() if dataset.has(name)})
     observed = np.sort(output.numbers("DV"))
 
     def holds_them(name: str) -> bool:
@@ -155,19 +159,24 @@ def _with_charts(table: Table, path: Path) -> Table:
     return extend(table, replace(charts, frame=frame), rows)
 
 
-def _refuse_hidden_censoring(table: Table) -> None:
+def _with_hidden_censoring(table: Table, has_dataset: bool) -> Table:
+    """Many ties at the lowest value are censored rows if a column of the dataset marks them."""
     dv = table.numbers("DV")
-    tied = int((dv == np.nanmin(dv)).sum())
-    if (
-        tied >= max(_TIED_AT_LIMIT, 0.02 * len(dv))
-        and np.nanmin(dv) != 0
-        and len(np.unique(dv)) > 20
-    ):
+    tied = dv == np.nanmin(dv)
+    if tied.sum() < max(_TIED_AT_LIMIT, 0.02 * len(dv)) or len(np.unique(dv)) <= 20:
+        return table
+    if not has_dataset and np.nanmin(dv) != 0:
         raise InputError(
-            f"{table.name} has {tied:,} observations of exactly {np.nanmin(dv):g}, its "
-            "lowest value. "
-            "Monolix does not mark censored rows there. Give the dataset with --dataset."
+            f"{table.name} has {tied.sum():,} observations of exactly {np.nanmin(dv):g}, its "
+            "lowest value. Monolix does not mark censored rows there. Give the dataset with "
+            "--dataset."
         )
+    for name in dict.fromkeys(table.columns):
+        labels = table.labels(name)
+        is_flag = (labels[tied] == "1").mean() > 0.8 and set(labels) <= {"1", "0", "-1", None}
+        if is_flag and len(np.unique(dv[labels == "1"])) <= _MOST_LIMITS:
+            return table.renamed({"CENS": name}).noting(f"{name} marks the censored rows.")
+    return table
 
 
 def read_fit_file(path: Path) -> Contents | None:

@@ -2,9 +2,13 @@
 
 import re
 
-KNOWN = (
+ACTIVE = (
     *("ID", "TIME", "DV", "AMT", "EVID", "MDV", "CMT", "RATE", "SS", "II", "ADDL", "DVID"),
     *("CENS", "LLOQ", "PRED", "IPRED", "RES", "WRES", "IWRES", "CWRES", "NPD", "NPDE", "PWRES"),
+)
+"""The columns that say what a row is and what was predicted; the others only describe it."""
+KNOWN = (
+    *ACTIVE,
     *("SPECIES", "STUDY", "WT", "DOSE", "ROUTE", "SEX", "EXPOSURE", "N", "SD", "TAD", "REP", "ROW"),
 )
 ALIASES = {

@@ -14,7 +14,7 @@ EXCLUDED = "LEFT_OUT"
 """A column in which a reader gives its reason why a row is no observation."""
 
 _BOUND = re.compile(
-    r"(?:(?:blq|bql|bloq)\s*)?\(?\s*([<>])\s*=?\s*\(?([-+\d.,eE]+)\)?", re.IGNORECASE
+    r"(?:(?:blq|bql|bloq)\s*)?\(?\s*([<>])\s*=?\s*(?:l?loq\s*)?\(?([-+\d.,eE]+)\)?", re.IGNORECASE
 )
 _YES = {"1": 1, "-1": -1, "0": 0, "y": 1, "yes": 1, "true": 1, "n": 0, "no": 0, "false": 0}
 
@@ -45,16 +45,26 @@ def first_reasons(n: int, reasons: dict[str, Bools]) -> Labels:
 
 
 def read_observations(
-    table: Table, lloq: Floats | None = None, *, limit_needed: bool = True
+    table: Table,
+    lloq: Floats | None = None,
+    *,
+    limit_needed: bool = True,
+    logged: Bools | None = None,
 ) -> Observations:
-    """A finite `lloq` overrules the column. With `limit_needed`, a BLQ must have a limit."""
+    """A finite `lloq` overrules the column. With `limit_needed`, a BLQ must have a limit.
+
+    On `logged` rows the user has said that DV is a log.
+    """
     reason = event_reasons(table)
     candidate = pd.isna(reason)
     value, limit = np.full((2, len(table)), np.nan)
     side = np.zeros(len(table), dtype=int)
     if table.has("DV") and candidate.any():
         value[candidate], side[candidate], limit[candidate] = _values(
-            table.take(candidate), None if lloq is None else lloq[candidate], limit_needed
+            table.take(candidate),
+            None if lloq is None else lloq[candidate],
+            limit_needed,
+            (np.zeros(len(table), bool) if logged is None else logged)[candidate],
         )
         reason[candidate & np.isnan(value) & (side == 0)] = "DV is missing"
     return Observations(reason, value, side, limit)
@@ -64,6 +74,12 @@ def event_reasons(table: Table) -> Labels:
     """Why each row is no observation, whatever its DV; None if it may be one."""
     stated = table.labels(EXCLUDED) if table.has(EXCLUDED) else np.full(len(table), None)
     return np.where(pd.notna(stated), stated, first_reasons(len(table), _events(table)))
+
+
+def endpoint_names(table: Table) -> Labels:
+    """DVID; or else CMT, where observations come from several compartments."""
+    name = next(filter(table.has, ("DVID", "CMT")), None)
+    return np.full(len(table), None) if name is None else table.labels(name)
 
 
 def optional_numbers(table: Table, name: str) -> Floats:
@@ -89,16 +105,20 @@ def _events(table: Table) -> dict[str, Bools]:
     return {}
 
 
-def _values(table: Table, lloq: Floats | None, limit_needed: bool) -> tuple[Floats, Ints, Floats]:
+def _values(
+    table: Table, lloq: Floats | None, limit_needed: bool, logged: Bools
+) -> tuple[Floats, Ints, Floats]:
     plain, typed = _without_bounds(table)
     value = plain.numbers("DV")
     flags = _flags(table)
     side = np.where(typed != 0, typed, flags)
     limit = optional_numbers(table, "LLOQ")
     limit = limit if lloq is None else np.where(np.isnan(lloq), limit, lloq)
-    marked = (flags == 1) & (limit > 0)
-    if marked.any() and np.allclose(value[marked], np.log(limit[marked]), atol=1e-3):
-        limit = np.log(np.where(limit > 0, limit, np.nan))  # DV is logged, and LLOQ is not.
+    endpoint = endpoint_names(table)
+    for name in set(endpoint[limit > 0]):
+        rows = (endpoint == name) & (limit > 0)
+        if _only_dv_is_logged(plain.take(rows), limit[rows], side[rows], bool(logged[rows].any())):
+            limit = np.where(rows, np.log(np.where(rows, limit, 1)), limit)
     limit = np.where((typed == 1) & np.isfinite(value), value, limit)
     placeholder = (value == 0) & (np.nanmin(value[side == 0], initial=np.inf) > 0)
     table.refuse(
@@ -109,6 +129,20 @@ def _values(table: Table, lloq: Floats | None, limit_needed: bool) -> tuple[Floa
     limit = np.where((side == 1) & np.isnan(limit), value, limit)
     side = np.where(value < limit, 1, np.where((side == -1) & np.isnan(value), 0, side))
     return np.where(side == 1, limit, value), side, limit
+
+
+def _only_dv_is_logged(table: Table, limit: Floats, side: Ints, stated: bool) -> bool:
+    """Whether the values stop at the log of their limit, and not at the limit."""
+    value, floor = table.numbers("DV"), np.log(limit)
+    at_floor = np.isclose(value, floor, atol=1e-3)
+    if (side == 1).any() and at_floor[side == 1].all() and floor.any():
+        return True
+    below = (side == 0) & (value < limit)
+    if not below.any() or (below & (value < floor) & ~at_floor).any():
+        return False
+    negative = table.has("PRED") and table.is_numeric("PRED") and (table.numbers("PRED") < 0).any()
+    nearly_all = below.sum() > max(0.8 * len(below), 10) and (value[below] > 1).any()
+    return bool(stated or negative or nearly_all or (value < -limit).any())
 
 
 def _without_bounds(table: Table) -> tuple[Table, Ints]:

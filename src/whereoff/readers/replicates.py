@@ -25,6 +25,7 @@ from whereoff.readers.text import Layout, find_layout
 from whereoff.runtime.arrays import Floats, Ints
 from whereoff.runtime.errors import InputError
 
+MIN_REPLICATES = 20
 MAX_VALUES = 200_000_000
 _MAX_BYTES = 1 << 35
 
@@ -41,6 +42,8 @@ class LongTable:
     """The column that stands for each name that the user has mapped."""
     positional: bool = False
     """Each replicate lists the rows of the data in order, with no keys."""
+    digits: int = 15
+    """The significant digits that its IDs were printed with."""
     posterior: bool = False
     observed: Floats | None = None
     """The values that the replicates were fitted to, where the file has them."""

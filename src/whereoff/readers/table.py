@@ -21,11 +21,13 @@ from whereoff.readers.cells import (
 from whereoff.readers.files import refuse_above, unpacked_size
 from whereoff.readers.names import ALIASES, KNOWN, column_key, split_unit
 from whereoff.readers.text import Line, find_layout, split_lines
-from whereoff.runtime.arrays import Bools, Floats, Labels
+from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.provenance import Source, file_hash
 
 MAX_ROWS = 1_000_000
+UNIT_FACTOR = "UNIT_FACTOR"
+"""A column with what each row's values were multiplied by, so that its replicates can follow."""
 
 
 @dataclass(frozen=True)
@@ -91,15 +93,18 @@ class Table:
         frame = self.with_known_names()
         for name, column in zip(list(frame), dict.fromkeys(self.columns), strict=True):
             if frame[name].dtype.kind == "O":
-                frame[name] = (
-                    self.numbers(column) if self.is_numeric(column) else self.labels(column)
-                )
+                numeric = self.is_numeric(column) and not (name == "ID" and self._merges(column))
+                frame[name] = self.numbers(column) if numeric else self.labels(column)
             if (
                 frame[name].dtype.kind == "f"
                 and ((frame[name].abs() < 1e15) & (frame[name] == frame[name].round())).all()
             ):
                 frame[name] = frame[name].astype("int64")
-        return frame
+        return frame.drop(columns=UNIT_FACTOR, errors="ignore")
+
+    def _merges(self, name: str) -> bool:
+        """Whether labels such as 1.1 and 1.10 would become one number."""
+        return pd.Series(self.numbers(name)).nunique() < pd.Series(self.labels(name)).nunique()
 
     def noting(self, *notes: str) -> "Table":
         return replace(self, notes=(*self.notes, *notes))
@@ -118,8 +123,8 @@ class Table:
             raise InputError(f"{self.name} has no column {name}. {suggest(name, self.columns)}")
         return self.frame.iloc[:, self.columns.index(column)]
 
-    def take(self, rows: Bools) -> "Table":
-        return replace(self, frame=self.frame[rows])
+    def take(self, rows: Bools | Ints) -> "Table":
+        return replace(self, frame=self.frame.iloc[rows])
 
     def with_column(self, name: str, values: Iterable[object]) -> "Table":
         others = [column_key(column) != column_key(name) for column in self.columns]
@@ -130,6 +135,9 @@ class Table:
         table = self
         for known, theirs in names.items():
             table = table.with_column(column_key(known), self.cells(theirs))
+            table = replace(
+                table, units={**table.units, column_key(known): self.unit(theirs) or ""}
+            )
         return table
 
     def refuse(self, bad: Bools, name: str, problem: str) -> None:
@@ -212,7 +220,7 @@ def from_rows(path: Path, header: list[str], rows: Iterable[Line], units: list[s
     width, named = len(header), max(i for i, name in enumerate(header) if name) + 1
     lines: list[int] = []
     kept: list[list[str]] = []
-    skipped: Counter[str] = Counter({"a row of units": bool(units)})
+    skipped: Counter[str] = Counter({"a row of units": int(bool(units))})
     for line, cells in rows:
         if cells == header:
             skipped["the header again"] += 1
@@ -230,6 +238,9 @@ def from_rows(path: Path, header: list[str], rows: Iterable[Line], units: list[s
     if not kept:
         raise InputError(f"{path} has a header but no data. Check that it was saved whole.")
     frame = pd.DataFrame(kept, index=lines, columns=header, dtype=object)
+    marked = frame.iloc[:, 0].str.startswith("#")
+    if not marked.all():  # Otherwise # is part of every label.
+        frame, skipped["commented out with #"] = frame[~marked], int(marked.sum())
     stated = {name: unit for name, unit in zip(header, units, strict=False) if not is_missing(unit)}
     return Table(path.name, frame, file_hash(path), units=stated, skipped=+skipped)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,11 +14,15 @@ from charset_normalizer import from_bytes
 
 from whereoff.readers.cells import BELOW_LIMIT, is_missing, is_number
 from whereoff.readers.files import open_bytes
+from whereoff.readers.names import KNOWN, column_key, split_unit
 from whereoff.runtime.errors import InputError
 
 _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 200
 _DELIMITERS = "\t;,|"
+
+_HIDDEN_HEADER = re.compile(r"(?i)^#(\s*(?=ID\b)|(?=[,;\t].*\bID\b))")
+_TIME_UNIT = re.compile(r"(?i)h|hrs?|hours?|min|minutes?|d|days?|weeks?")
 
 Line = tuple[int, list[str]]
 
@@ -86,7 +91,7 @@ def find_layout(path: Path) -> Layout:
     text, encoding, whole = decode_head(path)
     lines = io.StringIO(text, newline=None).readlines()[: None if whole else -1][:_HEAD_LINES]
     # NONMEM datasets hide their header from NONMEM behind a comment mark.
-    lines = [line[1:] if line[:3].upper() == "#ID" else line for line in lines]
+    lines = [_HIDDEN_HEADER.sub("", line) for line in lines]
     delimiter = _delimiter(lines)
     try:
         rows = list(split_lines(lines, delimiter))
@@ -102,6 +107,9 @@ def find_header(path: Path, rows: list[Line]) -> tuple[list[str], int, list[Line
     (line, header), body = rows[at], rows[at + 1 :]
     if body and all(len(cells) == len(header) + 1 and cells[-1] for _, cells in body):
         header = ["", *header]  # R leaves its column of row names without a heading.
+    if header.count("") > 1:
+        filled = {i for _, cells in body for i, cell in enumerate(cells) if cell and i}
+        header = [name or f"COL{i + 1}" * (i in filled) for i, name in enumerate(header)]
     if _starts_with_units(body):
         return header, body[0][0], body[1:], [cell.strip("()[] ") for cell in body[0][1]]
     return header, line, body, []
@@ -124,6 +132,12 @@ def _delimiter(lines: list[str]) -> str | None:
 def _header_position(path: Path, rows: list[Line]) -> int:
     if not rows:
         raise InputError(f"{path} is empty. Give a table with a header row and data.")
+    # A title may have as many cells as the header, but not as many known names.
+    known = [
+        len({column_key(split_unit(c)[0]) for c in cells} & {*KNOWN}) for _, cells in rows[:30]
+    ]
+    if max(known) >= 3:
+        return known.index(max(known))
     widths = Counter(len(cells) for _, cells in rows)
     width = max(widths, key=lambda w: (widths[w], w))
     for position, (_, cells) in enumerate(rows):
@@ -142,4 +156,7 @@ def _starts_with_units(body: list[Line]) -> bool:
     return any(
         is_number(below) and not is_missing(cell) and not BELOW_LIMIT.fullmatch(cell)
         for cell, below in zip(body[0][1], body[1][1], strict=False)
-    ) and any(is_missing(cell) or cell[0] in "([" or "/" in cell for cell in body[0][1])
+    ) and any(
+        is_missing(cell) or cell[0] in "([" or "/" in cell or _TIME_UNIT.fullmatch(cell)
+        for cell in body[0][1]
+    )

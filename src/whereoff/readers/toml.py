@@ -3,9 +3,9 @@
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 from pydantic_core import ErrorDetails
 
 from whereoff.readers.text import decode_head
@@ -16,6 +16,20 @@ class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
+def _number_or_text(value: Any) -> float | str:
+    if isinstance(value, bool) or not isinstance(value, int | float | str) or value != value:
+        raise ValueError(f"{value!r} is neither a number nor text in quotes.")
+    return value if isinstance(value, str) else float(value)
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Cell = Annotated[float | str, PlainValidator(_number_or_text)]
+"""A number, or text: mostly the name of a column."""
+Cells = Annotated[list[Cell], BeforeValidator(listed)]
+Positive = Annotated[float, Field(gt=0)]
 S = TypeVar("S", bound=Schema)
 
 

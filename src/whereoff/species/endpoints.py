@@ -12,10 +12,10 @@ from whereoff.patterns.sample import ALL
 from whereoff.readers.joins import close
 from whereoff.readers.matching import match_replicates
 from whereoff.readers.names import column_key
-from whereoff.readers.observations import optional_numbers, read_observations
+from whereoff.readers.observations import endpoint_names, optional_numbers, read_observations
 from whereoff.readers.replicates import LongTable
 from whereoff.readers.subjects import subjects
-from whereoff.readers.table import Table
+from whereoff.readers.table import UNIT_FACTOR, Table
 from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.provenance import Source
@@ -85,8 +85,10 @@ class Study:
 
 
 def split_endpoints(table: Table, long: LongTable | None, options: Options) -> Study:
-    dvid = _endpoint_names(table)
-    found = read_observations(table, _limits(table, dvid, options))
+    dvid = endpoint_names(table)
+    scales = {name: for_endpoint(options.scale, name) for name in set(dvid)}
+    logged = np.array([scales[name] == "logged" for name in dvid])
+    found = read_observations(table, _limits(table, dvid, options), logged=logged)
     used = found.used
     dropped = dict(Counter(found.reason[~used]))
     if not used.any():
@@ -106,9 +108,9 @@ def split_endpoints(table: Table, long: LongTable | None, options: Options) -> S
         group=group,
         subject=subject,
         design=_design(rows, options),
-        dv=found.value[used] * factor,
+        dv=_converted(found.value[used], factor, logged[used]),
         side=found.side[used],
-        lloq=found.lloq[used] * factor,
+        lloq=_converted(found.lloq[used], factor, logged[used]),
     )
     source = None
     if long is not None:
@@ -120,10 +122,16 @@ def split_endpoints(table: Table, long: LongTable | None, options: Options) -> S
                 "row by row. "
                 "Give the data in the order in which they were fitted."
             )
-        values = matched.values
-        values *= options.factors.get(REPLICATES, 1.0)
+        own = np.nan_to_num(optional_numbers(rows, UNIT_FACTOR), nan=1)
+        values, factor = matched.values, own * options.factors.get(REPLICATES, 1.0)
+        values *= np.where(logged[used], 1, factor)[:, None]  # In place: they may be large.
+        values += np.where(logged[used], np.log(factor), 0)[:, None]
         whole, source = replace(whole, replicates=values), matched.source
     return Study(_by_dvid(whole, dvid[used]), list(dict.fromkeys(group)), dropped, source)
+
+
+def _converted(values: Floats, factor: Floats, logged: Bools) -> Floats:
+    return np.where(logged, values + np.log(factor), values * factor)
 
 
 def _required_labels(table: Table, name: str) -> Labels:
@@ -183,6 +191,11 @@ def _replicate_columns(
 ) -> tuple[LongTable, list[str], str]:
     long = long.renamed(options.columns)
     shared = [name for name in _KEYS if table.has(name) and long.column(name)]
+    if "DVID" not in shared and table.has("CMT") and (cmt := long.column("CMT")):
+        # Tools renumber compartments, so CMT is a key only where it has the data's labels.
+        ours = set(table.labels("CMT")[read_observations(table, limit_needed=False).used])
+        theirs = set(long.head.labels(cmt))
+        shared += ["CMT"] * (len(ours & theirs) > 1 and theirs <= set(table.labels("CMT")))
     if not long.column("ROW") and not long.positional:
         for name in filter(table.has, ("ID", "TIME")):
             if name not in shared:
@@ -196,12 +209,6 @@ def _replicate_columns(
 def _same(observed: Floats, dv: Floats, used: Bools) -> bool:
     observed = observed[used] if len(observed) == len(used) else observed
     return len(observed) == used.sum() and bool(close(observed, dv[used]).all())
-
-
-def _endpoint_names(table: Table) -> Labels:
-    """DVID; or else CMT, where observations come from several compartments."""
-    name = next(filter(table.has, ("DVID", "CMT")), None)
-    return np.full(len(table), None) if name is None else table.labels(name)
 
 
 def _limits(table: Table, dvid: Labels, options: Options) -> Floats | None:

@@ -23,6 +23,7 @@ Corrected = tuple[Endpoint, list[Caution]]
 
 _LOGS: dict[str, float] = {"natural log": 1.0, "log10": float(np.log(10))}
 _ENOUGH = 10
+_LARGEST_LOG = 20
 
 
 def guard(endpoint: Endpoint, options: Options) -> Corrected:
@@ -56,7 +57,7 @@ def repeatability(values: Floats, subject: Ints, group: Labels) -> tuple[float, 
 
 def _typical(endpoint: Endpoint) -> Floats:
     if endpoint.replicates is None:
-        return endpoint.column("PRED")
+        return endpoint.column("PRED" if endpoint.table.has("PRED") else "IPRED")
     return np.median(endpoint.replicates[:, :200], axis=1)
 
 
@@ -132,9 +133,10 @@ def _logs(endpoint: Endpoint, options: Options) -> Corrected:
             dv, lloq = np.exp(endpoint.dv * base), np.exp(endpoint.lloq * base)
             endpoint = replace(endpoint, dv=dv, lloq=lloq)
             notes.append(f"DV is a {name} and the predictions are not, so DV was transformed back.")
-        if _is_log_of(endpoint.column("PRED")[rows] * base, endpoint.dv[rows], base):
-            endpoint = endpoint.with_column("PRED", np.exp(endpoint.column("PRED") * base))
-            notes.append(f"PRED is a {name} and DV is not, so PRED was transformed back.")
+        for column in ("PRED", "IPRED"):
+            if _is_log_of(endpoint.column(column)[rows] * base, endpoint.dv[rows], base):
+                endpoint = endpoint.with_column(column, np.exp(endpoint.column(column) * base))
+                notes.append(f"{column} is a {name} and DV is not, so it was transformed back.")
         draws = endpoint.replicates
         if draws is not None and _is_log_of(
             _typical(endpoint)[rows] * base, endpoint.dv[rows], base
@@ -265,6 +267,8 @@ def _unit_gaps(endpoint: Endpoint, options: Options) -> list[Caution]:
     dv, typical = np.where(endpoint.side == 0, endpoint.dv, np.nan), _typical(endpoint)
     if for_endpoint(options.scale, endpoint.dvid) == "logged":
         dv, typical = np.exp(np.minimum(dv, 700)), np.exp(np.minimum(typical, 700))
+    elif "unit-gap" not in options.accept:
+        _check_logged_gap(endpoint, dv, typical)
     gaps = {g: _unit_gap(dv[rows], typical[rows]) for g, rows in _group_rows(endpoint).items()}
     if len(set(gaps.values())) == 1:
         gaps = {ALL: next(iter(gaps.values()))}
@@ -282,6 +286,20 @@ def _unit_gaps(endpoint: Endpoint, options: Options) -> list[Caution]:
         )
         for group, gap in found.items()
     ]
+
+
+def _check_logged_gap(endpoint: Endpoint, dv: Floats, typical: Floats) -> None:
+    """Between logs, a wrong unit is a steady difference of ln 1,000."""
+    if not (np.abs(np.nan_to_num(typical)) < _LARGEST_LOG).all():
+        return
+    for group, rows in _group_rows(endpoint).items():
+        gaps = (dv - typical)[rows & np.isfinite(dv + typical)]
+        if len(gaps) >= _ENOUGH and (np.abs(np.abs(gaps) - np.log(1000)) < 1).mean() > 0.8:
+            raise InputError(
+                f"{endpoint.place}: DV in {group} lies about ln 1,000 from the prediction, as logs "
+                "do in a wrong unit. If they are logs, give --scale logged; if not, keep them with "
+                "--accept unit-gap."
+            )
 
 
 def _group_rows(endpoint: Endpoint) -> dict[str, np.ndarray]:

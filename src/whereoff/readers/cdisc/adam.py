@@ -16,12 +16,15 @@ _TIMES = ("AFRLT", "NFRLT")
 
 def read_adam(table: Table) -> Contents | None:
     """None if the table is neither."""
-    if not table.has("USUBJID") or not any(map(table.has, _TIMES)) or table.has("TIME"):
+    if not table.has("USUBJID") or not any(map(table.has, _TIMES)):
         return None
-    if table.has("EVID"):
-        return Contents("CDISC ADPPK", leading(table, _design(table) | _adppk(table)))
+    if table.has("TIME") and table.has("CENS"):  # It has been made a dataset already.
+        return None
+    design = {k: v for k, v in _design(table).items() if k != "TIME" or not table.has("TIME")}
+    if table.has("EVID") and table.has("DV"):
+        return Contents("CDISC ADPPK", leading(table, design | _adppk(table)))
     if table.has("PARAMCD") and table.has("AVAL"):
-        return Contents("CDISC ADPC", leading(table, _design(table) | _adpc(table)))
+        return Contents("CDISC ADPC", leading(table, design | _adpc(table)))
     return None
 
 

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from whereoff.readers.cells import parse_number
 from whereoff.readers.names import column_key
 from whereoff.readers.observations import optional_numbers
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Labels
 
+_NUMBER = re.compile(r"[\d.,]*\d([eE][+-]?\d+)?")
 _BELOW = re.compile(r"(?i)\s*(<|BLQ|BQL|BLOQ|BLLOQ)")
 
 
@@ -36,12 +38,14 @@ def below_limit(table: Table) -> tuple[Bools, Floats]:
     """The rows whose text result says so, and their limit: as stated, or else as in that text."""
     results = [str(text) for text in texts(table, "PCSTRESC", "AVALC")]
     below = np.array([bool(_BELOW.match(text)) for text in results])
-    typed = [
-        re.search(r"\d*\.?\d+", text) if low else None
-        for text, low in zip(results, below, strict=True)
-    ]
+    typed = np.array([_limit(text) for text in results])
     stated = numbers(table, "ALLOQ", "PCLLOQ")
-    return below, np.where(np.isnan(stated), [float(m[0]) if m else np.nan for m in typed], stated)
+    return below, np.where(np.isnan(stated) & below, typed, stated)
+
+
+def _limit(text: str) -> float:
+    number = match[0] if (match := _NUMBER.search(text)) else ""
+    return parse_number(number, ".") or parse_number(number, ",") or np.nan
 
 
 def endpoints(analyte: Labels, specimen: Labels, observed: Bools) -> Labels:
@@ -58,4 +62,6 @@ def leading(table: Table, columns: Mapping[str, Any]) -> Table:
     front = pd.DataFrame(columns, index=table.frame.index).dropna(axis=1, how="all")
     rest = [column_key(name) not in front.columns for name in table.columns]
     frame = pd.concat([front, table.frame.loc[:, rest]], axis=1)
-    return replace(table, frame=frame, units={**table.units, "TIME": "h"})
+    return replace(
+        table, frame=frame, units={**table.units, **({"TIME": "h"} if "TIME" in front else {})}
+    )

@@ -8,7 +8,14 @@ import pandas as pd
 
 from whereoff.comparison.units import conversion
 from whereoff.readers.cdisc.common import below_limit, endpoints, leading, numbers, texts
-from whereoff.readers.cdisc.times import clock_hours, day_hours, duration_hours, label_hours
+from whereoff.readers.cdisc.times import (
+    clock_hours,
+    date_hours,
+    day_hours,
+    dose_days,
+    duration_hours,
+    label_hours,
+)
 from whereoff.readers.contents import Contents
 from whereoff.readers.files import files_in, folders_in, inner_name
 from whereoff.readers.merge import stack
@@ -147,6 +154,10 @@ def _doses(ex: Table | None, animals: pd.DataFrame) -> pd.DataFrame:
             np.where(np.isnan(factor), units, target),
         )
     start, end = day_hours(numbers(ex, "EXSTDY")), day_hours(numbers(ex, "EXENDY"))
+    first, last = (date_hours(texts(ex, name)) for name in ("EXSTDTC", "EXENDTC"))
+    day_one = pd.Series(first).groupby(texts(ex, "USUBJID", "POOLID")).transform("min").to_numpy()
+    start = np.where(np.isnan(start), first - day_one, start)
+    end = np.where(np.isnan(end), start + last - first, end)
     interval = np.array(
         [_INTERVALS.get(str(text).upper(), np.nan) for text in texts(ex, "EXDOSFRQ")]
     )
@@ -172,11 +183,8 @@ def _doses(ex: Table | None, animals: pd.DataFrame) -> pd.DataFrame:
     each = records.loc[records.index.repeat(repeats.astype(int))]
     later = (each.groupby("line").cumcount() * each["interval"]).fillna(0)
     each = each.assign(day=each["day"] + later, clock=each["clock"] + later)
-    each = (
-        animals[["animal"]]
-        .reset_index(names="ID")
-        .merge(each.astype({"animal": object}), on="animal")
-    )
+    dosed = animals["animal"].mask(animals.index.isin(each["animal"]), animals.index.to_series())
+    each = dosed.rename_axis("ID").reset_index().merge(each.astype({"animal": object}), on="animal")
     timed = each["clock"].notna().groupby(each["ID"]).transform("all")
     moment = each["clock"].where(timed, each["day"])
     return each.assign(TIME=moment - moment.groupby(each["ID"]).transform("min"))[names].dropna(
@@ -193,9 +201,8 @@ def _times(pc: Table, ids: Labels, doses: pd.DataFrame) -> tuple[Floats, Floats,
     nominal = np.where(
         np.isnan(nominal), [label_hours(text) for text in texts(pc, "PCTPT")], nominal
     )
-    day = day_hours(numbers(pc, "PCDY", "PCNOMDY", "VISITDY")) - 24 * np.floor(
-        np.fmax(nominal, 0) / 24
-    )
+    days = day_hours(numbers(pc, "PCDY")), day_hours(numbers(pc, "PCNOMDY", "VISITDY"))
+    day = dose_days(nominal, *days)
     clock, reference = clock_hours(texts(pc, "PCDTC")), clock_hours(texts(pc, "PCRFTDTC"))
     by_animal = {animal: own.sort_values("TIME") for animal, own in doses.groupby("ID")}
     time, lines = np.where(np.isnan(nominal), np.nan, np.nan_to_num(day) + nominal), []

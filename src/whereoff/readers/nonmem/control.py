@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from whereoff.readers.names import KNOWN
+from whereoff.readers.names import ACTIVE, KNOWN
 from whereoff.readers.text import decode_head
 from whereoff.runtime.errors import InputError
 
@@ -31,11 +31,16 @@ class Control:
 
 
 def read_control(path: Path) -> Control:
-    text = re.sub(r";.*", "", decode_head(path)[0].split("NM-TRAN MESSAGES")[0])
+    text = re.sub(r"(?m)(&\s*)?;.*|&\s*$", "", decode_head(path)[0].split("NM-TRAN MESSAGES")[0])
     records = [
         (name.upper()[:3], body)
         for name, body in re.findall(r"(?ms)^\s*\$(\w+)(.*?)(?=^\s*\$|\Z)", text)
     ]
+
+    # Later problems state their data again, and only add their tables.
+    starts = [i for i, (name, _) in enumerate(records) if name == "PRO"]
+    second = starts[1] if len(starts) > 1 else len(records)
+    records = records[:second] + [one for one in records[second:] if one[0] == "TAB"]
 
     def bodies(*names: str) -> list[str]:
         return [re.sub(r"\s*=\s*", "=", body) for name, body in records if name in names]
@@ -67,7 +72,7 @@ def _inputs(items: list[str]) -> tuple[list[str | None], dict[str, str]]:
     for item in items:
         names = [name for name in item.split("=") if name not in ("DROP", "SKIP")]
         known = next((name for name in names if name in KNOWN), names[0] if names else None)
-        if len(names) == 1 and "=" in item and known in KNOWN:
+        if len(names) == 1 and "=" in item and known in ACTIVE:
             known = f"{known}_DROPPED"  # NONMEM never saw it, so it must not act as that column.
         synonyms |= {name: str(known) for name in names}
         inputs.append(known)

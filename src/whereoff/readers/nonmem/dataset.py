@@ -4,12 +4,14 @@ import operator
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from whereoff.readers.files import open_bytes, refuse_above, unpacked_size
+from whereoff.readers.names import ACTIVE, ALIASES, column_key
 from whereoff.readers.nonmem.control import Control
 from whereoff.readers.table import Table, refuse_rows
 from whereoff.runtime.arrays import Bools
@@ -32,15 +34,13 @@ def read_dataset(path: Path, control: Control) -> Table:
         lines = stream.read().removeprefix(b"\xef\xbb\xbf").decode("latin-1").splitlines()
     refuse_rows(path.name, len(lines))
     start = r"\s*[A-Za-z#@]" if control.ignored_start == "@" else re.escape(control.ignored_start)
-    width = len(control.inputs)
+    names = _with_labels(control.inputs, lines[0] if lines and re.match(start, lines[0]) else "")
     rows = {
-        number: [*_SEPARATOR.split(line.strip(" ")), *[""] * width][:width]
+        number: [*_SEPARATOR.split(line.strip(" ")), *[""] * len(names)][: len(names)]
         for number, line in enumerate(lines, 1)
         if line.strip() and not re.match(start, line)
     }
-    frame = pd.DataFrame(
-        list(rows.values()), index=list(rows), columns=control.inputs, dtype=object
-    )
+    frame = pd.DataFrame(list(rows.values()), index=list(rows), columns=names, dtype=object)
     skipped = Counter(
         {f"IGNORE={control.ignored_start}": sum(map(bool, map(str.strip, lines))) - len(rows)}
     )
@@ -57,6 +57,18 @@ def read_dataset(path: Path, control: Control) -> Table:
     if not len(table):
         raise InputError(f"The filters of {control.path.name} leave no row of {path.name}.")
     return as_nonmem_reads(replace(table, skipped=+skipped))
+
+
+def _with_labels(inputs: list[str | None], header: str) -> list[str | None]:
+    """Text such as SPECIES must be hidden from NONMEM, but the file's own header may name it."""
+    own = [column_key(name.strip('"#@')) for name in _SEPARATOR.split(header.strip())]
+    if 2 * sum(a == b for a, b in zip(own, inputs, strict=False)) <= len(inputs):
+        return inputs
+    barred = {*inputs, *ACTIVE, *(alias for name in ACTIVE for alias in ALIASES.get(name, ()))}
+    return [
+        stated or (name if name and name not in barred else None)
+        for stated, name in zip_longest(inputs, own)
+    ]
 
 
 def _holds(table: Table, control: Control, name: str, how: str, value: str) -> Bools:

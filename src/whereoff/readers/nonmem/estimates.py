@@ -112,7 +112,10 @@ def read_covariance(path: Path) -> pd.DataFrame:
         matrix *= np.outer(se, se)
     elif suffix == ".coi":
         free = np.ix_(*[np.diag(matrix) != 0] * 2)
-        matrix[free] = np.linalg.inv(matrix[free])
+        try:
+            matrix[free] = np.linalg.inv(matrix[free])
+        except np.linalg.LinAlgError as error:
+            raise InputError(f"{path.name} is singular, so it gives no covariance.") from error
     return pd.DataFrame(matrix, table.index, table.columns).reset_index()
 
 

@@ -40,14 +40,18 @@ def classified(table: Table) -> Table:
     observed = ~np.any([np.nan_to_num(table.numbers(name)) != 0 for name in events], axis=0)
     likelihood = blank & observed & (pred >= 0) & (pred <= 1) & ~((dv == 0) & (pred == 0))
     categorical = _categorical(table, dv, likelihood)
-    # Without event columns, a dose has DV 0, or no NPDE where a censored row has one.
+    # Only MDV tells a censored row from one that the fit left out. Otherwise it takes a flag, an
+    # NPDE, or a DV at a limit.
     has_npde = np.nan_to_num(optional_numbers(table, "NPDE")) != 0
-    censored = (
-        likelihood & ~categorical & (bool(events) | (has_npde if table.has("NPDE") else dv != 0))
-    )
     at_limit = dv == np.min(dv[observed & ~categorical & (dv != 0)], initial=np.inf)
+    values, repeats = np.unique(dv[likelihood & (dv != 0)], return_counts=True)
+    tied = np.isin(dv, values[repeats >= 3]) | (at_limit & np.isin(dv, values[repeats == 2]))
+    flagged = table.labels("CENS") == "1" if table.has("CENS") else np.zeros(len(table), bool)
+    fitted = table.has("MDV") | flagged | (has_npde if table.has("NPDE") else tied)
+    censored = likelihood & ~categorical & fitted
     censored &= telling | (at_limit & ((censored & at_limit).sum() >= 3))
-    other = blank & ~categorical & ~censored & ((dv == 0) | (telling & (dv != pred))) & (not events)
+    other = blank & observed & ~categorical & ~censored & ~flagged & (not table.has("MDV"))
+    other &= ((dv == 0) & (not events)) | (telling & (dv != pred))
     if not table.has(EXCLUDED):
         table = _marked(table, EXCLUDED, other, "no observation: its residuals are 0", None)
     if censored.any() and not table.has("CENS"):

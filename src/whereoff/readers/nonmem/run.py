@@ -1,9 +1,7 @@
 """A NONMEM run: its tables joined to each other and to the dataset, with its estimates."""
 
-import re
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +10,20 @@ import pandas as pd
 
 from whereoff.readers.contents import Contents, Hints
 from whereoff.readers.datasets import EVENTS, RESULTS, join_dataset, join_known
-from whereoff.readers.files import files_in, folders_in, inner_name
+from whereoff.readers.files import files_in, inner_name
 from whereoff.readers.joins import align, close, extend, runs
 from whereoff.readers.nonmem import estimates
-from whereoff.readers.nonmem.control import SUFFIXES, Control, read_control
+from whereoff.readers.nonmem.control import SUFFIXES
 from whereoff.readers.nonmem.dataset import as_nonmem_reads, read_dataset
+from whereoff.readers.nonmem.folder import (
+    NOT_TABLES,
+    Run,
+    controls_in,
+    run_key,
+    run_of,
+    runs_in,
+    tables_among,
+)
 from whereoff.readers.nonmem.rows import classified, with_subjects
 from whereoff.readers.nonmem.tables import (
     TableFile,
@@ -25,41 +32,14 @@ from whereoff.readers.nonmem.tables import (
     read_output,
     sniff,
 )
+from whereoff.readers.replicates import LongTable
 from whereoff.readers.table import Table, from_frame
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import file_hash
 from whereoff.runtime.words import listing
 
 FORMAT = "NONMEM"
-_NOT_TABLES = (
-    ".ext",
-    ".phi",
-    ".cov",
-    ".cor",
-    ".coi",
-    ".shk",
-    ".shm",
-    ".grd",
-    ".iph",
-    ".phm",
-    ".cpu",
-    ".xml",
-)
 _ROW_LEVEL = ("DV", "TIME", "TAD", "ROW", "NUM", "CMT", *EVENTS, *RESULTS)
-
-
-@dataclass(frozen=True)
-class _Run:
-    tables: list[TableFile]
-    others: list[Path]
-    """Its files that are not tables."""
-    control: Control | None
-
-    def stated(self, file: TableFile) -> list[str] | None:
-        tables = self.control.tables if self.control else {}
-        return {name.lower(): names for name, names in tables.items()}.get(
-            inner_name(file.path).name
-        )
 
 
 def read_file(path: Path, hints: Hints) -> Contents | None:
@@ -68,26 +48,18 @@ def read_file(path: Path, hints: Hints) -> Contents | None:
     if suffix in (".ext", ".phi", *estimates.MATRICES):
         return _fit_file(path)
     if suffix in SUFFIXES and sniff(path) is None:
-        return _contents(_run_of(path), None, hints)
+        return _contents(run_of(path), None, hints)
     if (file := sniff(path)) is None:
         return _dataset_with_control(path)
-    if suffix in _NOT_TABLES:
+    if suffix in NOT_TABLES:
         return Contents(FORMAT, read_output(file))
-    return _contents(_run_of(path), file, hints)
+    return _contents(run_of(path), file, hints)
 
 
 def read_folder(folder: Path, hints: Hints) -> Contents | None:
     """None if the folder holds no NONMEM output. Chains of one analysis may lie in subfolders."""
-    homes = [folder] if _anchors(folder) else [sub for sub in folders_in(folder) if _anchors(sub)]
-    anchors = [anchor for home in homes for anchor in _anchors(home)]
-    if not anchors:
+    if not (found := runs_in(folder)):
         return None
-    if len({_run_key(anchor) for anchor in anchors}) > 1:
-        raise InputError(
-            f"{folder} holds several runs ({listing(sorted(anchor.name for anchor in anchors))}). "
-            "Name the control stream or a table of one of them."
-        )
-    found = [_run_of(anchor) for anchor in anchors]
     contents = _contents(max(found, key=lambda run: len(run.tables)), None, hints)
     chains = sorted(
         {path for run in found for path in run.others if inner_name(path).suffix == ".ext"}
@@ -97,64 +69,15 @@ def read_folder(folder: Path, hints: Hints) -> Contents | None:
     return contents
 
 
-def _anchors(folder: Path) -> list[Path]:
-    """The files that each mark a run: .ext files, or else control streams, or else tables."""
-    files = files_in(folder)
-    fitted = [path for path in files if inner_name(path).suffix == ".ext" and path.stat().st_size]
-    return fitted or [c.path for c in _controls(folder)] or [file.path for file in _tables(files)]
-
-
-def _tables(paths: list[Path]) -> Iterator[TableFile]:
-    for path in paths:
-        if inner_name(path).suffix not in _NOT_TABLES:
-            with suppress(InputError):
-                yield from filter(None, [sniff(path)])
-
-
-def _controls(folder: Path) -> Iterator[Control]:
-    streams = [path for path in files_in(folder) if path.suffix.lower() in SUFFIXES]
-    for path in sorted(streams, key=lambda path: SUFFIXES.index(path.suffix.lower())):
-        with suppress(InputError):
-            yield read_control(path)
-
-
-def _run_key(path: Path) -> str:
-    """sdtab001 and run1.ext are of one run, by their number."""
-    number = re.search(r"\d+", inner_name(path).stem)
-    return str(int(number[0])) if number else inner_name(path).stem
-
-
-def _run_of(path: Path) -> _Run:
-    files, name = files_in(path.parent), inner_name(path)
-    if name.suffix in SUFFIXES and sniff(path) is None:
-        control: Control | None = read_control(path)
-    else:
-        own = (
-            c
-            for c in _controls(path.parent)
-            if name.name in map(str.lower, c.tables) or inner_name(c.path).stem == name.stem
-        )
-        control = next(own, None)
-    if control is None:
-        family = [one for one in files if _run_key(one) == _run_key(path)]
-        return _Run(list(_tables(family)), family, None)
-    listed = {name.lower() for name in control.tables}
-    tables = [one for one in files if inner_name(one).name in listed or one.name.lower() in listed]
-    return _Run(
-        list(_tables(tables)),
-        [one for one in files if inner_name(one).stem == inner_name(control.path).stem],
-        control,
-    )
-
-
-def _contents(run: _Run, asked: TableFile | None, hints: Hints) -> Contents:
+def _contents(run: Run, asked: TableFile | None, hints: Hints) -> Contents:
     simulated = [file for file in run.tables if is_simulation(file)]
     named = [
         f for f in run.tables if f not in simulated and (f.names or run.stated(f)) and f != asked
     ]
     parts, facts, notes = _fit(run.others)
+    notes += _unreadable(run)
     if asked in simulated or (simulated and not named and not asked):
-        long = open_simulation(asked or simulated[0], run.stated(asked or simulated[0]))
+        long = _replicates(run, asked or simulated[0])
         return Contents(f"{FORMAT} simulation", long.head, long, streamed=True)
     tables = sorted(
         (read_output(file, run.stated(file)) for file in named), key=_richness, reverse=True
@@ -172,19 +95,42 @@ def _contents(run: _Run, asked: TableFile | None, hints: Hints) -> Contents:
     for other in tables[1:]:  # A table of subjects can be matched once the dataset has given IDs.
         if other.name not in {source.name for source in table.joined}:
             table = _join_table(table, other, last_try=True)
-    replicates = (
-        open_simulation(simulated[0], run.stated(simulated[0])) if len(simulated) == 1 else None
-    )
+    replicates = _replicates(run, simulated[0]) if len(simulated) == 1 else None
+    if replicates is None:
+        notes += _unused_simulations(run, main.path)
     return Contents(
         FORMAT, classified(with_subjects(table)).noting(*notes), replicates, parts, facts
     )
 
 
+def _unreadable(run: Run) -> list[str]:
+    if run.control is None:
+        return []
+    read = {inner_name(file.path).name for file in run.tables}
+    absent = [name for name in run.control.tables if name.lower() not in read]
+    return [f"Of the run's tables, {listing(absent)} could not be read."] * bool(absent)
+
+
+def _replicates(run: Run, file: TableFile) -> LongTable:
+    return open_simulation(run.with_synonyms(file), run.stated(file))
+
+
+def _unused_simulations(run: Run, table: Path) -> list[str]:
+    near = [path for path in files_in(table.parent) if run_key(path) == run_key(table)]
+    files = {file.path.name: file for file in (*run.tables, *tables_among(near))}
+    found = []
+    for name, file in files.items():
+        with suppress(InputError):  # The user did not ask for this file.
+            found += [name] * is_simulation(file)
+    return [f"Replicates lie in {listing(found)}. Name one with --simulations."] * bool(found)
+
+
 def _without_tables(
-    run: _Run, parts: dict[str, pd.DataFrame], facts: dict[str, Any], notes: list[str]
+    run: Run, parts: dict[str, pd.DataFrame], facts: dict[str, Any], notes: list[str]
 ) -> Contents:
     if "estimates" in parts:
-        return Contents(FORMAT, from_frame(parts["estimates"], "the estimates"), None, parts, facts)
+        table = from_frame(parts["estimates"], "the estimates").noting(*notes)
+        return Contents(FORMAT, table, None, parts, facts)
     if run.control and run.control.data and run.control.data.is_file():
         return Contents(
             f"{FORMAT} dataset", with_subjects(read_dataset(run.control.data, run.control))
@@ -216,7 +162,7 @@ def _join_table(table: Table, other: Table, last_try: bool = False) -> Table:
     return table.noting(f"{other.name} does not match it, and was not used.") if last_try else table
 
 
-def _with_dataset(table: Table, run: _Run, path: Path, hints: Hints, rounded: bool) -> Table:
+def _with_dataset(table: Table, run: Run, path: Path, hints: Hints, rounded: bool) -> Table:
     """IDs that are `rounded` vouch for the join, and the dataset's then replace them."""
     data = hints.dataset or (run.control and run.control.data)
 
@@ -226,11 +172,16 @@ def _with_dataset(table: Table, run: _Run, path: Path, hints: Hints, rounded: bo
 
     if run.control and data and (hints.dataset or data.is_file()):
         dataset = prepare(read_dataset(data, run.control))
-        if hints.dataset or align(table, dataset, vouched=True) is not None:
+        rows = align(table, dataset, vouched=True)
+        if rows is None and not hints.dataset:
+            table = table.noting(f"{data.name} does not match it, and was not used.")
+        else:
             table = join_known(table, dataset, vouched=True)
+        if rows is not None and rows.max() + 1 == len(rows) < len(dataset):
+            table = table.noting(f"It ends before {data.name} does, so it may be cut off.")
     else:
         beside = [
-            one for one in files_in(path.parent) if one not in {f.path for f in _tables([one])}
+            one for one in files_in(path.parent) if one not in {f.path for f in tables_among([one])}
         ]
         table = join_dataset(table, hints.dataset, beside, prepare)
     if rounded and not table.has("ID_EXACT"):
@@ -279,7 +230,7 @@ def _fit_file(path: Path) -> Contents:
 
 def _dataset_with_control(path: Path) -> Contents | None:
     """Only where the control streams that use this dataset agree on how to read it."""
-    using = [c for c in _controls(path.parent) if c.data and c.data.resolve() == path.resolve()]
+    using = [c for c in controls_in(path.parent) if c.data and c.data.resolve() == path.resolve()]
     if len({(tuple(c.inputs), c.ignored_start, tuple(c.filters)) for c in using}) != 1:
         return None
     table = read_dataset(path, using[0]).noting(f"It was read as {using[0].path.name} says.")

@@ -19,7 +19,7 @@ from whereoff.readers.chunks import (
     with_commas,
 )
 from whereoff.readers.files import open_bytes, unpacked_size
-from whereoff.readers.replicates import LongTable, refuse_long
+from whereoff.readers.replicates import MIN_REPLICATES, LongTable, refuse_long
 from whereoff.readers.table import Table, refuse_rows
 from whereoff.runtime.arrays import Ints
 from whereoff.runtime.errors import InputError
@@ -49,8 +49,8 @@ class TableFile:
         return len(match[1]) + 1 if match else 15
 
 
-def sniff(path: Path) -> TableFile | None:
-    """The layout of a NONMEM table, or None if this is some other file."""
+def sniff(path: Path, *, listed: bool = False) -> TableFile | None:
+    """The layout of a NONMEM table; None for other files, unless a control stream `listed` it."""
     with open_bytes(path) as stream:
         lines = [
             line
@@ -61,7 +61,8 @@ def sniff(path: Path) -> TableFile | None:
     lines = lines[titled:]
     labelled = bool(lines) and bool(re.match(rb"\s*[A-Za-z]", lines[0]))
     rows = lines[labelled:]
-    if not titled and not (rows and rows[0][:1] == b" " and _FORTRAN_ROW.fullmatch(rows[0])):
+    is_fortran = rows and rows[0][:1] == b" " and _FORTRAN_ROW.fullmatch(rows[0])
+    if not (titled or is_fortran or listed):
         return None
     if not rows:
         raise InputError(f"{path.name} has no rows. The run may have stopped before writing them.")
@@ -141,9 +142,27 @@ def _numbers(file: TableFile, rows: bytes, wanted: Sequence[int]) -> pd.DataFram
         ) from error
 
 
-def is_simulation(file: TableFile) -> bool:
-    """Whether a second block follows the first, as each subproblem starts one."""
+def _has_blocks(file: TableFile) -> bool:
     return any(blocks[-1] > 1 for blocks, _ in pieces(file, [0]))
+
+
+def is_simulation(file: TableFile) -> bool:
+    """Each subproblem starts a block. Under ONEHEADERALL, only REP or the repeats tell."""
+    if _has_blocks(file):
+        return True
+    head = Table("", pd.DataFrame(columns=list(dict.fromkeys(file.names or []))))
+    if not file.names or not (name := head.find("REP") or head.find("ID")):
+        return False
+    parts = [frame.iloc[:, 0] for _, frame in pieces(file, [file.names.index(name)])]
+    values = np.concatenate([np.empty(0), *parts])
+    first = values[np.flatnonzero(np.diff(values, prepend=np.nan))]
+    repeats = len(first) if head.has("REP") else int((first == first[:1]).sum())
+    if repeats < MIN_REPLICATES or len(values) % repeats:
+        return False
+    cycles = values.reshape(repeats, -1)
+    if head.has("REP"):
+        return bool((cycles == cycles[:, :1]).all())
+    return len(first) > 2 * repeats and bool((cycles == cycles[0]).all())
 
 
 def column_names(file: TableFile, stated: list[str] | None = None) -> list[str]:
@@ -192,11 +211,11 @@ def open_simulation(file: TableFile, stated: list[str] | None = None) -> LongTab
     """Each block is a replicate, unless the table numbers them itself."""
     refuse_long(file.path, len(file.first_row))
     names = column_names(file, stated)
-    numbered = Table("", pd.DataFrame(columns=names)).has("REP") or not is_simulation(file)
+    numbered = Table("", pd.DataFrame(columns=names)).has("REP") or not _has_blocks(file)
     read = partial(_pieces, file, names)
     columns = [*dict.fromkeys(names), *["REP"] * (not numbered)]
     head = Table(file.path.name, next(read(columns)).head(200), file_hash(file.path))
-    return LongTable(head, read, positional=True)
+    return LongTable(head, read, positional=True, digits=file.digits)
 
 
 def _pieces(file: TableFile, names: list[str], columns: list[str]) -> Iterator[pd.DataFrame]:

@@ -31,3 +31,22 @@ def run_chain(tmp_path):
         return whereoff.diagnose_chain(path).to_dict()
 
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_compile_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WHEREOFF_CACHE", str(tmp_path_factory.mktemp("compiled")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def model_file(tmp_path_factory):
+    """Write a model file from its equations and the rest of its text."""
+
+    def write(equations, rest):
+        path = tmp_path_factory.mktemp("model") / "model.toml"
+        path.write_text(f'equations = """\n{equations}\n"""\n{rest}', encoding="utf-8")
+        return path
+
+    return write

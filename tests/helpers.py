@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+import whereoff
 from benchmarks import pk
 
 SPECIES = ("mouse", "rat", "dog", "monkey")
@@ -47,3 +48,24 @@ def codes(content, where=None):
 
 def column(interface, key):
     return [row[key] for row in interface["rows"]]
+
+
+IV = "d/dt(central) = -CL / V * central\nconc = central / V"
+ORAL = (
+    "d/dt(depot) = -KA * depot\nd/dt(central) = KA * depot - CL / V * central\nconc = central / V"
+)
+PLAIN = '[observations.conc]\nerror = "additive"\nsd = 0.1\n'
+
+
+def design(times=(0.5, 1, 2, 4, 8, 12), subjects=1, **dose):
+    """One dose of 100 at time 0, unless `dose` says otherwise, and samples at `times`."""
+    rows = [{"TIME": 0.0, "AMT": 100.0, "EVID": 1} | dose, *({"TIME": t, "EVID": 0} for t in times)]
+    return pd.DataFrame({"ID": range(1, subjects + 1)}).merge(pd.DataFrame(rows), how="cross")
+
+
+def observed(data, model, seed=1):
+    """The data with DV from one replicate of the model."""
+    drawn = whereoff.simulate(data, model, 1, seed=seed).table
+    data = data.reset_index(drop=True).assign(DV=np.nan, TIME=lambda t: 1.0 * t.get("TIME", 0))
+    data.loc[drawn["ROW"] - 1, ["TIME", "DV"]] = drawn[["TIME", "DV"]].to_numpy()
+    return data

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from whereoff.cli.terminal import complain, show, working
+from whereoff.cli.terminal import complain, show, show_pairs, working
 from whereoff.runtime.errors import InputError
 
 app = typer.Typer(
@@ -32,6 +32,12 @@ Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="KNOWN=YOURS", help="Map a column name, such as DV=Conc."),
 ]
+Ids = Annotated[
+    str | None, Option(help="If an ID returns: runs for a new subject, labels for the same.")
+]
+Data = Annotated[list[str], Argument(help="A dataset with doses and observation rows.")]
+ModelFile = Annotated[Path, Option("--model", metavar="FILE", help="The model file (TOML).")]
+Tolerance = Annotated[float, Option(help="The solver's relative error in each step.")]
 
 
 def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
@@ -120,9 +126,7 @@ def species(
     lloq: Annotated[
         list[str] | None, Option(metavar="[DVID=]LIMIT", help="The lower limit of quantification.")
     ] = None,
-    ids: Annotated[
-        str | None, Option(help="If an ID returns: runs for a new subject, labels for the same.")
-    ] = None,
+    ids: Ids = None,
     dataset: Dataset = None,
     censoring: Annotated[
         str, Option(help="For pd and NPDE of censored rows: cdf, omit, ipred or ppred.")
@@ -231,6 +235,82 @@ def read(
         result = read_source(file, dataset=dataset, columns=_pairs("--column", column))
         table = result.write(out)
     show(result, table)
+
+
+@app.command()
+def fit(
+    data: Data,
+    model: ModelFile,
+    evaluate: Annotated[bool, Option("--evaluate", help="Keep the file's values.")] = False,
+    profile: Annotated[bool, Option("--profile", help="Add profile intervals.")] = False,
+    draws: Annotated[int | None, Option(metavar="N", help="Add posterior draws.")] = None,
+    nuts: Annotated[bool, Option("--nuts", help="Draw by NUTS, not by resampling.")] = False,
+    tolerance: Tolerance = 1e-7,
+    column: Columns = None,
+    ids: Ids = None,
+    out: Out = RESULTS,
+    seed: Seed = 1,
+) -> None:
+    """Fit a model file to data."""
+    from whereoff.api import fitting
+    from whereoff.report.fits import estimate_lines
+
+    with working():
+        result = fitting.fit(
+            data,
+            model,
+            evaluate=evaluate,
+            profile=profile,
+            draws=draws,
+            nuts=nuts,
+            seed=seed,
+            tolerance=tolerance,
+            columns=_pairs("--column", column),
+            ids=ids,
+        )
+        report = result.write(out)
+    show(result, report, estimate_lines(result.summary))
+
+
+@app.command()
+def simulate(
+    data: Data,
+    model: ModelFile,
+    replicates: Annotated[int | None, Option(metavar="N", help="[default: 500]")] = None,
+    typical: Annotated[bool, Option("--typical", help="No random effects and no error.")] = False,
+    tolerance: Tolerance = 1e-7,
+    column: Columns = None,
+    ids: Ids = None,
+    out: Out = RESULTS,
+    seed: Seed = 1,
+) -> None:
+    """Simulate a dataset's observations from a model file."""
+    from whereoff.api import simulation
+
+    with working():
+        result = simulation.simulate(
+            data,
+            model,
+            replicates,
+            typical=typical,
+            seed=seed,
+            tolerance=tolerance,
+            columns=_pairs("--column", column),
+            ids=ids,
+        )
+        table = result.write(out)
+    show(result, table)
+
+
+@app.command()
+def models(
+    name: Annotated[str | None, Argument(help="The model to copy.")] = None,
+    file: Annotated[Path | None, Argument(help="[default: NAME.toml]")] = None,
+) -> None:
+    """List the ready model files, or copy one to edit."""
+    from whereoff.api.models import copy_model, ready_models
+
+    show_pairs([("Written:", str(copy_model(name, file)))] if name else ready_models().items())
 
 
 def main() -> None:

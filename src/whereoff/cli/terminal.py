@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,7 +32,14 @@ def complain(message: str) -> None:
     Console(stderr=True).print(_text(f"Error: {message}"), soft_wrap=True)
 
 
-def show(result: "Result", report: Path) -> None:
+def show_pairs(pairs: Iterable[tuple[str, str]]) -> None:
+    table = Table(box=None, show_header=False)
+    for name, value in pairs:
+        table.add_row(_text(name), _text(value, _STYLES.get(value, "")))
+    Console().print(table)
+
+
+def show(result: "Result", report: Path, pairs: Iterable[tuple[str, str]] = ()) -> None:
     console, content = Console(), result.to_dict()
     wrap = not console.is_terminal
     if result.note:
@@ -41,12 +49,9 @@ def show(result: "Result", report: Path) -> None:
         console.print(_text(f"- {line}"), soft_wrap=wrap)
     verdicts = {name: group["verdict"] for name, group in content.get("groups", {}).items()}
     verdicts |= {one["name"]: one["verdict"] for one in content.get("interfaces", [])}
-    table = Table(box=None, show_header=False)
-    for name, verdict in verdicts.items():
-        table.add_row(_text(name), _text(verdict, _STYLES.get(verdict, "")))
-    if verdicts:
+    if rows := [*verdicts.items(), *pairs]:
         console.print()
-        console.print(table)
+        show_pairs(rows)
     console.print()
     cautions = len(content.get("cautions", []))
     more = f", with {cautions} caution{'s' * (cautions > 1)}" * bool(cautions)

@@ -19,7 +19,7 @@ SIGN = "observed minus predicted: positive means that the model predicts too low
 
 def species_content(result: SpeciesDiagnosis) -> dict[str, Any]:
     body = plain(result, without=("residuals", "views", "vpcs", "distribution"))
-    return _head("species", answers.species_answer(result)) | {"sign": SIGN} | body
+    return head("species", answers.species_answer(result)) | {"sign": SIGN} | body
 
 
 def chain_content(result: ChainDiagnosis) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def chain_content(result: ChainDiagnosis) -> dict[str, Any]:
     for interface in body["interfaces"]:
         if interface["verdict"] == "not-comparable":
             interface["rows"] = []
-    return _head("chain", answers.chain_answer(result)) | {"sign": SIGN} | body
+    return head("chain", answers.chain_answer(result)) | {"sign": SIGN} | body
 
 
 def estimates_content(result: EstimatesComparison) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def estimates_content(result: EstimatesComparison) -> dict[str, Any]:
     several = len(metas) > 1
     pooled = {"meta": None, "meta_by_parameter": metas} if several else {"meta": metas.popitem()[1]}
     body = plain(result, without=("summaries",))
-    return _head("estimates", answers.estimates_answer(result)) | body | pooled
+    return head("estimates", answers.estimates_answer(result)) | body | pooled
 
 
 def read_content(census: Census, found: Contents) -> dict[str, Any]:
@@ -43,10 +43,10 @@ def read_content(census: Census, found: Contents) -> dict[str, Any]:
     if "estimates" in found.parts:
         body["estimates"] = plain(found.parts["estimates"].rename(columns=str.lower))
     made_from = plain(provenance(census.sources, None, {}))
-    return _head("read", answers.read_answer(census)) | body | {"provenance": made_from}
+    return head("read", answers.read_answer(census)) | body | {"provenance": made_from}
 
 
-def _head(command: str, answer: answers.Answer) -> dict[str, Any]:
+def head(command: str, answer: answers.Answer) -> dict[str, Any]:
     return {"format": FORMAT, "command": command, "summary": [answer.headline, *answer.details]}
 
 

@@ -9,11 +9,12 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from whereoff.chain.diagnosis import ChainDiagnosis, InterfaceResult
-from whereoff.report import advice, answers, contents, forest, sentences
+from whereoff.report import advice, answers, contents, fits, forest, sentences
 from whereoff.report.check_figures import CHECK_NAMES, checks_figure, vpc_figure
 from whereoff.report.drawing import Picture, colours, house_style
+from whereoff.report.fit_figures import goodness_of_fit
 from whereoff.report.grid import grids
-from whereoff.report.plain import csv_bytes, json_bytes
+from whereoff.report.plain import csv_bytes, json_bytes, plain
 from whereoff.report.residual_figures import by_condition, by_group
 from whereoff.runtime import words
 from whereoff.species.diagnosis import SpeciesDiagnosis
@@ -86,6 +87,23 @@ def estimates_files(result: EstimatesComparison, note: str | None) -> dict[str, 
         ]
     page, content = {"answer": answers.estimates_answer(result)}, contents.estimates_content(result)
     return _files("estimates", result, content, {"forest": pictures}, note, page)
+
+
+def fit_files(fit: fits.FitSummary, residuals: pd.DataFrame, note: str | None) -> dict[str, bytes]:
+    drawn = residuals[residuals["CUMHAZ"].isna()] if "CUMHAZ" in residuals else residuals
+    with house_style():
+        pictures = [
+            goodness_of_fit(rows, str(endpoint), f"fit-{i}")
+            for i, (endpoint, rows) in enumerate(drawn.groupby("DVID", sort=False), 1)
+            if (rows["CENS"] == 0).any()
+        ]
+    extras = [key for key in ("profile", "posterior") if f"{key}_lower" in fit.estimates]
+    page = {"answer": fits.fit_answer(fit), "rows": plain(fit.estimates), "extras": extras}
+    files = _files("fit", fit, fits.fit_content(fit), {"fit": pictures}, note, page)
+    return files | {
+        "residuals.csv": csv_bytes(residuals),
+        "estimates.csv": csv_bytes(fit.estimates),
+    }
 
 
 def _files(

@@ -59,7 +59,7 @@ def number_rows(pieces: Iterable[pd.DataFrame]) -> Iterator[bytes]:
 def _safe(table: pd.DataFrame) -> pd.DataFrame:
     safe = table.rename(columns=_as_text)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].map(_as_text)
+        safe[name] = safe[name].map(_as_text, na_action="ignore")
     return safe
 
 

@@ -1,0 +1,123 @@
+"""How often a fit's 95% intervals cover the truth, and whether the two posterior methods agree.
+
+python -m benchmarks.coverage [--runs 500] [--only TEXT] [--jobs 2]
+
+The data come from closed forms here, not from whereoff's solvers.
+"""
+
+import argparse
+import os
+import tempfile
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import whereoff
+
+SEED = 40
+TIMES = np.array([0.25, 0.5, 1, 2, 4, 8, 12, 24])
+WEIGHTS = np.array([0.025, 0.25, 5.0, 10.0])
+TRUTH = {"KA": 1.5, "CL": 0.3, "V": 2.0, "CL subject_sd": 0.3, "V subject_sd": 0.2, "conc sd": 0.15}
+_MODEL = '''equations = """
+d/dt(depot) = -KA * depot
+d/dt(central) = KA * depot - CL / V * central
+conc = central / V
+"""
+[parameters]
+KA = 2.5
+CL = {{ value = 0.2, allometry = 0.75, subject_sd = 0.2 }}
+V = {{ value = 3, allometry = 1, subject_sd = 0.3 }}
+[observations.conc]
+error = "{}"
+sd = 0.3
+'''
+CASES = {
+    "40 subjects, lognormal error": {},
+    "40 subjects, proportional error": {"error": "proportional"},
+    "40 subjects, a fifth censored": {"lloq": 0.9},
+    "16 subjects": {"subjects": 16},
+    "320 animals, one sample each": {"subjects": 320, "one_sample": True},
+}
+
+
+def study(rng, subjects=40, error="lognormal", lloq=None, one_sample=False):
+    weight = np.resize(WEIGHTS, subjects)[:, None]
+    times = (
+        TIMES[np.arange(subjects) // 4 % 8, None] if one_sample else np.tile(TIMES, (subjects, 1))
+    )
+    cl = TRUTH["CL"] * weight**0.75 * rng.lognormal(0, TRUTH["CL subject_sd"], weight.shape)
+    v, ka = TRUTH["V"] * weight * rng.lognormal(0, TRUTH["V subject_sd"], weight.shape), TRUTH["KA"]
+    f = 10 * weight * ka / (v * ka - cl) * (np.exp(-cl / v * times) - np.exp(-ka * times))
+    noise = rng.normal(0, TRUTH["conc sd"], f.shape)
+    dv, ids = f * (np.exp(noise) if error == "lognormal" else 1 + noise), np.arange(subjects)
+    doses = pd.DataFrame(
+        {"ID": ids, "TIME": 0.0, "AMT": 10 * weight[:, 0], "WT": weight[:, 0], "EVID": 1}
+    )
+    samples = pd.DataFrame(
+        {"ID": ids.repeat(f.shape[1]), "TIME": times.ravel(), "DV": dv.ravel(), "EVID": 0}
+    )
+    data = pd.concat([doses, samples]).sort_values(["ID", "TIME"])
+    return data.assign(LLOQ=lloq) if lloq else data, _MODEL.format(error)
+
+
+def fitted(name, index, **options):
+    data, text = study(
+        np.random.default_rng([SEED, zlib.crc32(name.encode()), index]), **CASES[name]
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.toml")
+        path.write_text(text)
+        return whereoff.fit(data, path, seed=index, **options)
+
+
+def covered(name, index):
+    """NaN where no interval was given."""
+    found = fitted(name, index)
+    own, truth = found.estimates.set_index("name").loc[list(TRUTH)], pd.Series(TRUTH)
+    inside = (
+        ((own["lower"] < truth) & (truth < own["upper"])).astype(float).where(own["lower"].notna())
+    )
+    return {
+        **inside,
+        "confirmed": found.found.converged,
+        "all intervals given": inside.notna().all(),
+    }
+
+
+def _draws(name, nuts):
+    found = fitted(name, 0, draws=4000, nuts=nuts)
+    logs = np.log(found.posterior.posterior.to_dataframe()[list(TRUTH)])
+    return logs, found.answer.details[-1]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--only", default="", help="text of a case's name, or posterior")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    os.environ.update(WHEREOFF_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    columns = [*TRUTH, "confirmed", "all intervals given"]
+    with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
+        print(f"| Study | {' | '.join(columns)} |\n|{'---|' * (1 + len(columns))}")
+        for name in (name for name in CASES if arguments.only in name):
+            rates = pd.DataFrame(
+                pool.map(partial(covered, name), range(arguments.runs), chunksize=10)
+            )
+            print(f"| {name} | {' | '.join(f'{100 * r:.1f}' for r in rates.mean())} |", flush=True)
+        if arguments.only in "posterior":
+            (a, first), (b, second) = pool.map(partial(_draws, "16 subjects"), (False, True))
+            print(f"\n{first}\n{second}")
+            print(
+                f"Means differ by at most {((a.mean() - b.mean()) / b.std()).abs().max():.2f} SD."
+            )
+            print(f"SDs differ by at most {(a.std() / b.std() - 1).abs().max():.0%}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""What fitting and simulating share: their inputs, and the ready models."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import cast
+
+from whereoff.model.model import Model, library, read_model
+from whereoff.readers.contents import Hints
+from whereoff.readers.load import Input, load
+from whereoff.readers.subjects import IdRule
+from whereoff.readers.table import Table
+from whereoff.runtime.errors import InputError, suggest
+
+
+def read_inputs(
+    data: Input, model: str | PathLike[str], columns: Mapping[str, str] | None, ids: str | None
+) -> tuple[Table, Model, IdRule | None]:
+    if ids not in (None, "runs", "labels"):
+        raise InputError(f"--ids is {ids!r}. Give runs or labels.")
+    found = read_model(Path(model))
+    contents = load(data, "the data", Hints(columns=columns or {}))
+    if contents.streamed:
+        raise InputError(f"{contents.table.name} holds replicates. Give the dataset itself.")
+    return contents.table, found, cast(IdRule | None, ids)
+
+
+def ready_models() -> dict[str, str]:
+    """What each is, by name."""
+    return {name: text.partition("\n")[0].lstrip("# ") for name, text in library().items()}
+
+
+def copy_model(name: str, path: str | PathLike[str] | None = None) -> Path:
+    """Write a ready model to a new file, by default NAME.toml."""
+    texts, target = library(), Path(path or f"{name}.toml")
+    if name not in texts:
+        raise InputError(f"There is no ready model {name!r}. {suggest(name, texts)}")
+    try:
+        with target.open("x", encoding="utf-8") as stream:
+            stream.write(texts[name])
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}. Name another file.") from error
+    return target

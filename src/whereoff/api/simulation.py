@@ -1,0 +1,145 @@
+"""Replicates of a design under a model file."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whereoff.api.models import read_inputs
+from whereoff.api.result import Result
+from whereoff.engine import simulation
+from whereoff.engine.design import classify
+from whereoff.engine.solver import TOLERANCE
+from whereoff.readers.load import Input
+from whereoff.readers.replicates import MAX_VALUES
+from whereoff.report import fits
+from whereoff.report.answers import Answer
+from whereoff.report.plain import json_bytes, number_rows
+from whereoff.runtime.arrays import Floats, Ints, row_slices
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.folder import Content
+from whereoff.runtime.provenance import provenance
+from whereoff.runtime.seeds import DEFAULT_SEED, generator
+
+REPLICATES = 500
+
+
+@dataclass(frozen=True, repr=False)
+class SimulationResult(Result):
+    rows: pd.DataFrame
+    """ROW, ID and DVID of each simulated observation."""
+    times: Floats
+    values: Floats
+    """Replicates by observations, like `times`."""
+    typical: bool
+    provenance: dict[str, Any]
+    main_file = "simulations.csv"
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The content of simulations.csv."""
+        return self._piece(slice(0, len(self.values)))
+
+    @property
+    def answer(self) -> Answer:
+        return fits.simulation_answer(len(self.values), len(self.rows), self.typical)
+
+    def to_dict(self) -> dict[str, Any]:
+        return fits.simulation_content(
+            len(self.values), len(self.rows), self.typical, self.provenance
+        )
+
+    def files(self) -> dict[str, Content]:
+        pieces = map(self._piece, row_slices(*self.values.shape))
+        return {"simulations.csv": number_rows(pieces), "results.json": json_bytes(self.to_dict())}
+
+    def _piece(self, some: slice) -> pd.DataFrame:
+        numbers = np.arange(1, len(self.values) + 1)[some]
+        own = {name: _repeated(self.rows[name], len(numbers)) for name in self.rows}
+        columns = {
+            "REP": np.repeat(numbers, len(self.rows)),
+            **{name: own[name] for name in ("ROW", "ID")},
+            "TIME": self.times[some].ravel(),
+            "DVID": own["DVID"],
+            "DV": self.values[some].ravel(),
+        }
+        return pd.DataFrame(columns, copy=False)
+
+
+def _repeated(column: pd.Series, times: int) -> Any:
+    if column.dtype.kind in "if":
+        return np.tile(column, times)
+    codes, labels = pd.factorize(column)
+    return pd.Categorical.from_codes(np.tile(codes, times), labels)
+
+
+def simulate(
+    data: Input,
+    model: str | PathLike[str],
+    replicates: int | None = None,
+    *,
+    typical: bool = False,
+    seed: int = DEFAULT_SEED,
+    tolerance: float = TOLERANCE,
+    columns: Mapping[str, str] | None = None,
+    ids: str | None = None,
+) -> SimulationResult:
+    """Simulate every observation row of `data`, which needs no DV; by default 500 times.
+
+    `typical` gives one replicate with no random effects and no error. `tolerance` is the
+    solver's relative error in each step.
+    """
+    if typical and replicates not in (None, 1):
+        raise InputError("--typical gives one replicate. Leave out --replicates.")
+    n = 1 if typical else REPLICATES if replicates is None else replicates
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise InputError(f"--replicates is {n}. Give a whole number from 1.")
+    table, found, rule = read_inputs(data, model, columns, ids)
+    rows = classify(table, found, rule)
+    bound = simulation.bind(found, simulation.simulation_design(rows, found), tolerance)
+    if n * len(bound.design.row) > MAX_VALUES:
+        raise InputError(
+            f"{n:,} replicates would pass the limit of {MAX_VALUES:,} values. Ask for fewer."
+        )
+    rng = None if typical else generator(seed, "event times")
+    drawn = (
+        iter([simulation.typical(bound, bound.start)])
+        if typical
+        else simulation.replicates(bound, bound.start, n, seed)
+    )
+    row, endpoint, times, values = _collected(bound, drawn, n, rng)
+    settings = {"replicates": n, "typical": typical, "tolerance": tolerance}
+    made_from = provenance([*table.sources(rows.dropped()), found.source], seed, settings)
+    return SimulationResult(_labels(bound, row, endpoint), times, values, typical, made_from)
+
+
+def _collected(
+    bound: simulation.Bound, drawn: Iterator[Floats], n: int, rng: np.random.Generator | None
+) -> tuple[Ints, Ints, Floats, Floats]:
+    done, own_times = 0, bound.of_kind("cumulative").any()
+    for piece in drawn:
+        row, endpoint, when, what = simulation.as_rows(bound, piece, rng)
+        if not done:
+            values = np.empty((n, len(row)))
+            times = np.empty(values.shape) if own_times else np.broadcast_to(when[0], values.shape)
+        values[done : done + len(what)] = what
+        if own_times:
+            times[done : done + len(what)] = when
+        done += len(what)
+    return row, endpoint, times, values
+
+
+def _labels(bound: simulation.Bound, row: Ints, endpoint: Ints) -> pd.DataFrame:
+    """With the data's own ROW and DVID where they have them, so that the replicates match them."""
+    rows = bound.design.rows
+    kept = [name for name in ("ROW", "ID", "DVID") if rows.table.has(name)]
+    own = pd.DataFrame({name: rows.table.cells(name).to_numpy() for name in kept})
+    labels = replace(rows.table, frame=own).take(row).typed().reset_index(drop=True)
+    names = np.array(list(bound.model.spec.observations), dtype=object)[endpoint]
+    if "DVID" not in kept or labels["DVID"].hasnans:
+        labels["DVID"] = names
+    return labels if "ROW" in kept else labels.assign(ROW=row + 1)

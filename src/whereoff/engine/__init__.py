@@ -1,0 +1,1 @@
+"""Compiled models, their solvers, dosing, and simulation."""

@@ -1,0 +1,179 @@
+"""Doses in one lane: lag, bioavailability, infusions, additional doses and steady state."""
+
+from typing import Any
+
+from whereoff.engine.layout import Code
+from whereoff.engine.records import (
+    BAD_DOSE,
+    BOLUS,
+    CROWDED,
+    GIVEN_DURATION,
+    INFUSION,
+    MAX_CYCLES,
+    MAX_WAITING,
+    MODELLED_DURATION,
+    MODELLED_RATE,
+    NO_STEADY_STATE,
+    Desk,
+)
+from whereoff.engine.simd import call, helper
+from whereoff.engine.steps import Lanes
+
+
+@helper
+def empty(code: Code, w: Lanes, desk: Desk, lane: int) -> None:
+    """Back to the initial values, with nothing flowing in."""
+    for d in range(len(w.x)):
+        for i in range(code.states):
+            w.x[d, i, lane] = desk.constants[lane, d, code.first_initial + i]
+            w.inflow[d, i, lane] = 0.0
+
+
+@helper
+def enqueue(desk: Desk, lane: int, kind: int, target: int, time: float) -> int:
+    own = desk.lanes[lane]
+    if own.waiting == MAX_WAITING:
+        own.status = CROWDED
+        own.waiting -= 1
+    at = own.waiting
+    own.waiting += 1
+    desk.codes[lane, at, 0], desk.codes[lane, at, 1] = kind, target
+    desk.events[lane, at, 0, 0] = time
+    return at
+
+
+@helper
+def dequeue(desk: Desk, lane: int, at: int) -> None:
+    own = desk.lanes[lane]
+    own.waiting -= 1
+    for k in range(3):
+        desk.codes[lane, at, k] = desk.codes[lane, own.waiting, k]
+    for k in range(2):
+        for d in range(desk.events.shape[3]):
+            desk.events[lane, at, k, d] = desk.events[lane, own.waiting, k, d]
+
+
+@helper
+def give(code: Code, w: Lanes, desk: Desk, lane: int, record: Any) -> None:
+    """Queue one dose of this record, from now. The sensitivities of its times go with it."""
+    given, events, c = record.slot >= 0, desk.events[lane], desk.constants[lane]
+    route = code.first_initial + code.states + 4 * record.slot
+    amount = record.amount * (c[0, route] if given else 1.0)
+    lag, rate, duration = c[0, route + 1] if given else 0.0, record.rate, 0.0
+    if rate == MODELLED_RATE:
+        rate = c[0, route + 3]
+    if record.rate in (MODELLED_DURATION, GIVEN_DURATION):
+        duration = c[0, route + 2] if record.rate == MODELLED_DURATION else record.duration
+    elif record.rate != 0:
+        duration = amount / rate  # Bioavailability changes how long a fixed rate runs.
+    if not (0 <= amount < 1e300 and 0 <= lag < 1e300 and 0 <= duration < 1e300):
+        desk.lanes[lane].status = BAD_DOSE
+        return
+    start = enqueue(desk, lane, INFUSION if duration else BOLUS, record.target, w.t[lane] + lag)
+    end = (
+        enqueue(desk, lane, INFUSION, record.target, w.t[lane] + lag + duration)
+        if duration
+        else start
+    )
+    rate = amount / duration if duration else 0.0
+    events[end, 1, 0] = -rate
+    events[start, 1, 0] = rate if duration else amount
+    for d in range(1, len(w.x)):
+        d_amount = record.amount * c[d, route] if given else 0.0
+        events[start, 0, d], events[start, 1, d] = c[d, route + 1] if given else 0.0, d_amount
+        if duration:
+            d_rate = c[d, route + 3] if record.rate == MODELLED_RATE else 0.0
+            d_duration = (d_amount - duration * d_rate) / rate
+            if record.rate <= MODELLED_DURATION:
+                d_duration = c[d, route + 2] if record.rate == MODELLED_DURATION else 0.0
+                d_rate = (d_amount - rate * d_duration) / duration
+            events[end, 0, d] = events[start, 0, d] + d_duration
+            events[start, 1, d], events[end, 1, d] = d_rate, -d_rate
+    if lag == 0:
+        deliver(code, w, desk, lane, start)
+
+
+@helper
+def deliver(code: Code, w: Lanes, desk: Desk, lane: int, at: int) -> None:
+    """Apply a queued bolus, or switch an infusion. A later one has less time to act."""
+    state, time, value = desk.codes[lane, at, 1], desk.events[lane, at, 0], desk.events[lane, at, 1]
+    own, duals = desk.lanes[lane], len(w.x)
+    if desk.codes[lane, at, 0] == INFUSION:
+        running = 0
+        for other in range(own.frozen, own.waiting):
+            running += (
+                desk.codes[lane, other, 0] == INFUSION and desk.codes[lane, other, 1] == state
+            )
+        for d in range(duals):  # The last switch leaves exactly 0, and no rounding error.
+            w.inflow[d, state, lane] = w.inflow[d, state, lane] + value[d] if running > 1 else 0.0
+            w.x[d, state, lane] -= value[0] * time[d] if d else 0.0
+    else:
+        moves = False
+        for d in range(1, duals):
+            moves |= time[d] != 0
+        for side in range(2 * moves):
+            for i in range(code.states):
+                desk.state[0, i] = w.x[0, i, lane] + side * (i == state) * value[0]
+            desk.constants[lane, 0, 0] = w.t[lane]
+            call(code.rates, desk.state, desk.constants[lane], desk.slopes[side], 0)
+        for d in range(duals):
+            w.x[d, state, lane] += value[d]
+            for i in range(code.states if d and moves else 0):
+                w.x[d, i, lane] += (desk.slopes[0, i] - desk.slopes[1, i]) * time[d]
+    dequeue(desk, lane, at)
+
+
+@helper
+def start_steady_state(code: Code, w: Lanes, desk: Desk, lane: int, record: Any) -> None:
+    """The dose is repeated on an empty system until its effect stops changing."""
+    own, saved = desk.lanes[lane], desk.saved[lane]
+    for d in range(len(w.x)):
+        for i in range(code.states):
+            saved[0, d, i], saved[1, d, i] = w.x[d, i, lane], w.inflow[d, i, lane]
+            saved[2, d, i] = 0.0
+    empty(code, w, desk, lane)
+    own.waiting = own.frozen = own.waited = own.waiting if record.ss == 2 else 0
+    own.cycle, own.change, own.period = 1, 1.0, record.interval if record.interval else 1.0
+    if not record.interval:
+        w.inflow[0, record.target, lane] = record.rate
+
+
+@helper
+def end_cycle(code: Code, w: Lanes, desk: Desk, lane: int, record: Any, tolerance: float) -> None:
+    """Turn the clock back by one interval. At steady state, `cycle` becomes 0."""
+    own, saved, change, largest = desk.lanes[lane], desk.saved[lane], 0.0, 1e-300
+    for at in range(own.frozen, own.waiting):
+        desk.events[lane, at, 0, 0] -= own.period
+    for i in range(code.states):
+        largest = max(largest, 0.0 if code.sink[i] else abs(w.x[0, i, lane]))
+    for d in range(len(w.x)):
+        for i in range(code.states):
+            scale = abs(w.x[0, i, lane]) + abs(w.x[d, i, lane]) + code.floor[i] * largest
+            change = max(
+                change, 0.0 if code.sink[i] else abs(w.x[d, i, lane] - saved[2, d, i]) / scale
+            )
+            saved[2, d, i] = w.x[d, i, lane]
+    # What is still to come is the last change over the share by which changes shrink.
+    steady = change <= tolerance * max(1 - change / own.change, 0.01) and own.waiting == own.waited
+    own.cycle, own.change, own.waited, w.t[lane] = (
+        own.cycle + 1,
+        max(change, 1e-300),
+        own.waiting,
+        record.time,
+    )
+    own.period *= 1 if record.interval else 2
+    if own.cycle > (MAX_CYCLES if record.interval else 40):
+        own.status = NO_STEADY_STATE
+    if not steady:
+        return
+    own.cycle = own.frozen = 0
+    for d in range(len(w.x)):
+        for i in range(code.states):
+            added = (
+                saved[0, d, i] - desk.constants[lane, d, code.first_initial + i]
+                if record.ss == 2
+                else 0.0
+            )
+            w.x[d, i, lane] = saved[0, d, i] if code.sink[i] else w.x[d, i, lane] + added
+            flowing = w.inflow[d, i, lane] if record.interval else 0.0
+            w.inflow[d, i, lane] = flowing + (saved[1, d, i] if record.ss == 2 else 0.0)

@@ -1,0 +1,224 @@
+"""The solver's loop. Each lane walks through one subject's records, and then takes the next."""
+
+import math
+
+from whereoff.engine import dosing
+from whereoff.engine.layout import LANES, Code
+from whereoff.engine.records import (
+    DOSE,
+    NOT_FINITE,
+    OBSERVATION,
+    REPEAT,
+    RUNNING,
+    SOLVED,
+    STIFF,
+    TOO_MANY_STEPS,
+    Desk,
+    Inputs,
+    Schedule,
+)
+from whereoff.engine.simd import call, get, helper, kernel, put, root, where_less
+from whereoff.engine.steps import Lanes, exact_step, explicit_step, stiff_step
+from whereoff.runtime.arrays import Floats, Ints
+
+# Past this many explicit steps between two events, the stiff method is the cheaper one.
+_STIFF_AFTER = 600
+
+
+@kernel
+def solve(
+    code: Code,
+    schedule: Schedule,
+    inputs: Inputs,
+    jobs: Ints,
+    w: Lanes,
+    desk: Desk,
+    stiff: bool,
+    tolerance: float,
+    most_steps: int,
+    out: Floats,
+    status: Ints,
+    reached: Floats,
+) -> None:
+    """Fill `out` (replicates, observations, 1 + directions), `status` and the time `reached`."""
+    taken = 0
+    for lane in range(LANES):
+        desk.lanes[lane].job = -1
+    while True:
+        busy = 0
+        for lane in range(LANES):
+            own = desk.lanes[lane]
+            while own.job >= 0 or taken < len(jobs):
+                if own.job < 0:
+                    _start(code, schedule, inputs, w, desk, lane, jobs[taken])
+                    taken += 1
+                if own.status == RUNNING and w.t[lane] >= own.stop:
+                    _next_stop(code, schedule, inputs, w, desk, lane, tolerance, out)
+                if own.status == RUNNING:
+                    break
+                status[own.job], reached[own.job], own.job = own.status, w.t[lane], -1
+            left = own.stop - w.t[lane] if own.job >= 0 else 0.0
+            w.h[lane] = left if code.linear or left < 1.05 * own.step else own.step
+            busy += own.job >= 0
+        if not busy:
+            return
+        if code.linear:
+            exact_step(code, w)
+        elif stiff:
+            stiff_step(code, w, tolerance)
+        else:
+            explicit_step(code, w, tolerance)
+        _accept(code, w, desk, stiff, most_steps)
+
+
+@helper
+def _accept(code: Code, w: Lanes, desk: Desk, stiff: bool, most_steps: int) -> None:
+    error = get(w.error, 0)
+    for i in range(w.x.size // LANES):
+        put(w.x, i, where_less(error, 1, get(w.proposed, i), get(w.x, i)))
+    # The mean square to the power -3/32 is near enough the error to -1/5, and needs only roots.
+    sixteenth = root(root(root(root(error))))
+    put(w.scratch, 0, 0.87 / (sixteenth * root(sixteenth)))
+    for lane in range(LANES):
+        own, h, factor = desk.lanes[lane], w.h[lane], w.scratch[lane]
+        if own.job < 0:
+            continue
+        own.steps += 1
+        if w.error[lane] < 1:
+            arrives = h == own.stop - w.t[lane]
+            own.step = max(h * min(factor, 6.0), own.step if arrives else 0.0)
+            w.t[lane] = own.stop if arrives else w.t[lane] + h
+        else:
+            own.step = h * (factor if factor > 0.1 else 0.1)
+            if code.linear or own.step < 1e-15 * (abs(w.t[lane]) + 1e-9):
+                own.status = NOT_FINITE if stiff or code.linear else STIFF
+        if own.steps > (most_steps if stiff else _STIFF_AFTER):
+            own.status = TOO_MANY_STEPS if stiff else STIFF
+
+
+@helper
+def _start(
+    code: Code, schedule: Schedule, inputs: Inputs, w: Lanes, desk: Desk, lane: int, job: int
+) -> None:
+    own, subject = desk.lanes[lane], job % (len(schedule.first) - 1)
+    own.job, own.status, own.segment, own.step = job, RUNNING, -1, 0.01
+    own.record, own.end = schedule.first[subject], schedule.first[subject + 1]
+    own.waiting = own.frozen = own.cycle = 0
+    record = schedule.records[own.record]
+    own.stop = w.t[lane] = min(record.time, 0.0)
+    _load(code, inputs, w, desk, lane, record.segment)
+    dosing.empty(code, w, desk, lane)
+    for i in range(code.states):
+        w.peak[i, lane] = 0.0
+
+
+@helper
+def _load(code: Code, inputs: Inputs, w: Lanes, desk: Desk, lane: int, segment: int) -> None:
+    """The constants that follow from this segment's parameters and covariates."""
+    own, directions = desk.lanes[lane], len(w.x) - 1
+    if segment == own.segment:
+        return
+    own.segment = segment
+    for k in range(inputs.base.shape[1]):
+        desk.inputs[0, k] = inputs.base[segment, k]
+    for d in range(len(inputs.slot)):
+        desk.inputs[0, inputs.slot[d]] += inputs.weight[segment, d] * inputs.shift[own.job, d]
+        if d < directions:
+            desk.inputs[1 + d, inputs.slot[d]] = inputs.weight[segment, d]
+    call(code.setup, desk.state, desk.inputs, desk.constants[lane], directions)
+    for d in range(1 + directions):
+        for k in range(code.first_initial):
+            w.constants[d, k, lane] = desk.constants[lane, d, k]
+
+
+@helper
+def _next_stop(
+    code: Code,
+    schedule: Schedule,
+    inputs: Inputs,
+    w: Lanes,
+    desk: Desk,
+    lane: int,
+    tolerance: float,
+    out: Floats,
+) -> None:
+    """Do all that is due now, and set the time to integrate to.
+
+    As in NONMEM, a lagged dose precedes a record at its time, and an additional dose follows it.
+    """
+    own = desk.lanes[lane]
+    own.steps = 0
+    while own.status == RUNNING:
+        if own.record == own.end:
+            own.status = SOLVED
+            return
+        record, now, first = schedule.records[own.record], w.t[lane], -1
+        due = record.time + own.period if own.cycle else now if record.reset else record.time
+        own.stop, slack = due, 1e-12 * (1 + abs(due))
+        for at in range(own.frozen, own.waiting):
+            when, yields = (
+                desk.events[lane, at, 0, 0],
+                own.cycle or desk.codes[lane, at, 0] == REPEAT,
+            )
+            if when < (due - slack if yields else due + slack) and (first < 0 or when < own.stop):
+                own.stop, first = when, at
+        if own.stop > now + slack and code.states:
+            if schedule.look_ahead:
+                _load(code, inputs, w, desk, lane, record.segment)
+            return
+        dosed = record
+        if first >= 0 and desk.codes[lane, first, 0] != REPEAT:
+            dosing.deliver(code, w, desk, lane, first)
+            continue
+        if first >= 0:
+            dosed = schedule.records[desk.codes[lane, first, 1]]
+            desk.codes[lane, first, 2] -= 1
+            doses_given = dosed.more - desk.codes[lane, first, 2] + 1
+            desk.events[lane, first, 0, 0] = dosed.time + doses_given * dosed.interval
+            if not desk.codes[lane, first, 2]:
+                dosing.dequeue(desk, lane, first)
+        else:
+            if own.cycle:
+                dosing.end_cycle(
+                    code, w, desk, lane, record, 1e-10 if code.linear else 10 * tolerance
+                )
+            else:
+                _take_record(code, schedule, inputs, w, desk, lane, out)
+            if not own.cycle:
+                if record.more:
+                    at = dosing.enqueue(
+                        desk, lane, REPEAT, own.record, record.time + record.interval
+                    )
+                    desk.codes[lane, at, 2] = record.more
+                own.record += 1
+        if dosed.kind == DOSE and dosed.amount:
+            dosing.give(code, w, desk, lane, dosed)
+
+
+@helper
+def _take_record(
+    code: Code, schedule: Schedule, inputs: Inputs, w: Lanes, desk: Desk, lane: int, out: Floats
+) -> None:
+    own = desk.lanes[lane]
+    record, duals = schedule.records[own.record], len(w.x)
+    w.t[lane] = record.time
+    _load(code, inputs, w, desk, lane, record.segment)
+    if record.reset:
+        dosing.empty(code, w, desk, lane)
+        own.waiting = 0
+    if record.ss:
+        dosing.start_steady_state(code, w, desk, lane, record)
+    if record.kind != OBSERVATION:
+        return
+    for d in range(duals):
+        for i in range(code.states):
+            desk.state[d, i] = w.x[d, i, lane]
+    desk.constants[lane, 0, 0] = record.time
+    call(code.observe, desk.state, desk.constants[lane], desk.outputs, duals - 1)
+    replicate, cleared = own.job // (len(schedule.first) - 1), code.cleared[record.target]
+    for d in range(duals):
+        out[replicate, record.slot, d] = desk.outputs[d, record.target]
+        if not math.isfinite(desk.outputs[d, record.target]):
+            own.status = NOT_FINITE
+        if cleared >= 0:
+            w.x[d, cleared, lane] = 0.0

@@ -1,0 +1,43 @@
+"""What the compiled code of a model takes and gives, which both sides must agree on."""
+
+from typing import NamedTuple
+
+from whereoff.model.model import Model
+from whereoff.runtime.arrays import Bools, Floats, Ints
+
+LANES = 8
+"""Subjects that are solved side by side, one in each slot of a vector register."""
+
+
+class Code(NamedTuple):
+    """Each function is called as f(states, inputs, outputs, directions).
+
+    An array holds its values, and then their derivatives along each direction.
+    """
+
+    setup: int
+    rates: int
+    lane_rates: int
+    """As `rates`, with LANES values in the place of each."""
+    observe: int
+    states: int
+    constants: int
+    first_initial: int
+    """Among the constants, where the states' initial values start; the routes follow them."""
+    outputs: int
+    linear: bool
+    sink: Bools
+    floor: Floats
+    """The share of a state's peak below which its error counts as absolute."""
+    cleared: Ints
+    """For each output, the state that starts again from 0 when it is read; else -1."""
+
+
+def input_names(model: Model) -> list[str]:
+    """Transformed parameters, then covariates. NAME* is the log of a multiplier of NAME.
+
+    A parameter of any sign needs one, since allometry cannot be added to its own log.
+    """
+    parameters = model.spec.parameters
+    signed = [f"{name}*" for name, one in parameters.items() if one.transform == "none"]
+    return [*parameters, *signed, *model.covariates]

@@ -1,0 +1,90 @@
+"""The arrays that the solver works from, and the codes in them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whereoff.engine.layout import LANES, Code
+from whereoff.runtime.arrays import Floats, Ints
+
+OTHER, OBSERVATION, DOSE = range(3)
+MODELLED_RATE, MODELLED_DURATION, GIVEN_DURATION = -1.0, -2.0, -3.0
+BOLUS, INFUSION, REPEAT = range(3)
+"""The kinds of event that wait in a lane's queue."""
+
+SOLVED, STIFF, NOT_FINITE, TOO_MANY_STEPS, NO_STEADY_STATE, BAD_DOSE, CROWDED, RUNNING = range(8)
+MAX_WAITING = 256
+MAX_CYCLES = 20_000
+
+RECORD = np.dtype(
+    [
+        *((name, np.float64) for name in ("time", "amount", "rate", "duration", "interval")),
+        *(
+            (name, np.int32)
+            for name in ("kind", "reset", "segment", "target", "slot", "ss", "more")
+        ),
+    ],
+    align=True,
+)
+"""`target` is a dose's state or an observation's output; `slot` its route or its place."""
+
+_LANE = np.dtype(
+    [
+        *((name, np.float64) for name in ("stop", "step", "period", "change")),
+        *((name, np.int64) for name in ("job", "record", "end", "segment", "steps", "status")),
+        *((name, np.int64) for name in ("waiting", "frozen", "cycle", "waited")),
+    ]
+)
+
+
+class Schedule(NamedTuple):
+    records: np.ndarray
+    first: Ints
+    """Each subject's first record, and then the number of records."""
+    look_ahead: bool
+    """Between two records, the covariates of the later one hold."""
+
+
+class Inputs(NamedTuple):
+    """In a job, input k of a segment is base[k] plus each of its directions' weight times shift."""
+
+    base: Floats
+    """Segments by inputs."""
+    slot: Ints
+    """The input that each direction moves."""
+    weight: Floats
+    """Segments by directions."""
+    shift: Floats
+    """Jobs by directions. Job j is subject j % subjects in replicate j // subjects."""
+
+
+class Desk(NamedTuple):
+    """What each lane keeps while it works through its subject's records."""
+
+    lanes: np.ndarray
+    constants: Floats
+    events: Floats
+    """Lanes by events by (time, value) by (1 + directions)."""
+    codes: Ints
+    """Lanes by events by (kind, state or record, repeats left)."""
+    saved: Floats
+    """Lanes by (state, inflow, last cycle's state) by (1 + directions) by states."""
+    inputs: Floats
+    state: Floats
+    outputs: Floats
+    slopes: Floats
+
+
+def new_desk(code: Code, inputs: int, directions: int) -> Desk:
+    duals = 1 + directions
+    return Desk(
+        lanes=np.zeros(LANES, _LANE),
+        constants=np.zeros((LANES, duals, code.constants)),
+        events=np.empty((LANES, MAX_WAITING, 2, duals)),
+        codes=np.empty((LANES, MAX_WAITING, 3), np.int64),
+        saved=np.empty((LANES, 3, duals, code.states)),
+        inputs=np.zeros((duals, inputs)),
+        state=np.zeros((duals, code.states)),
+        outputs=np.zeros((duals, code.outputs)),
+        slopes=np.zeros((2, code.states)),
+    )

@@ -1,0 +1,222 @@
+"""Replicates of a design: new random effects, and new errors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from whereoff.engine.compiler import compile_model
+from whereoff.engine.design import Design, Rows, lay_out
+from whereoff.engine.population import Population, populate
+from whereoff.engine.records import Inputs
+from whereoff.engine.solver import CAUSES, TOLERANCE, Solution, Solver
+from whereoff.model.model import Model
+from whereoff.model.spec import CONTINUOUS
+from whereoff.runtime.arrays import Bools, Floats, Ints
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.seeds import generator
+
+# A hazard is taken as constant over each of this many parts of a row's time at risk.
+_HAZARD_STEPS = 200
+_VALUES_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class Truth:
+    """The numbers to simulate from, on the scales of their coefficients."""
+
+    effects: Floats
+    factors: Sequence[Floats]
+    errors: Floats
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A model on a design."""
+
+    model: Model
+    design: Design
+    population: Population
+    solver: Solver
+
+    @property
+    def start(self) -> Truth:
+        population = self.population
+        effects, errors = (
+            np.array([one.start for one in part])
+            for part in (population.effects, population.errors)
+        )
+        return Truth(effects, [block.start for block in population.blocks], errors)
+
+    def inputs(self, effects: Floats, eta: Floats) -> Inputs:
+        population = self.population
+        shift = np.ascontiguousarray(eta.reshape(np.prod(eta.shape[:-1]), eta.shape[-1]))
+        return Inputs(population.base(effects), population.eta_slot, population.eta_weight, shift)
+
+    def of_kind(self, *errors: str) -> Bools:
+        """By predicted value. The integral of a hazard counts as "cumulative"."""
+        kinds = [one.error for one in self.model.spec.observations.values()]
+        return np.isin([*kinds, *["cumulative"] * kinds.count("tte")], errors)[self.design.output]
+
+    def solved(self, solution: Solution) -> Floats:
+        """The values, or an error that names the first subject who has none."""
+        for job in np.flatnonzero(solution.status)[:1]:
+            raise self.model.refusal(
+                f"it cannot be solved for ID {self.design.ids[job % self.design.subjects]} at time "
+                f"{solution.reached[job]:.6g}: {CAUSES[solution.status[job]]}."
+            )
+        return solution.values
+
+    def refuse(self, bad: Bools, values: Floats, problem: str) -> None:
+        """Both arrays are replicates by predicted values."""
+        for replicate, at in np.argwhere(bad)[:1] if bad.any() else ():
+            design = self.design
+            raise self.model.refusal(
+                f"for ID {design.ids[design.subject[at]]} at time {design.time[at]:g} it predicts "
+                f"{values[replicate, at]:.3g}, {problem}"
+            )
+
+    def previous(self) -> Ints:
+        """For each predicted value the one before it of the same subject and output, or -1."""
+        design = self.design
+        key = design.subject * (design.output.max() + 1) + design.output
+        before = pd.Series(np.arange(len(key))).groupby(key).shift(fill_value=-1).to_numpy()
+        return np.where(design.time[before] <= design.time, before, -1)
+
+
+def bind(model: Model, design: Design, tolerance: float = TOLERANCE) -> Bound:
+    if not 1e-13 <= tolerance <= 1e-2:
+        raise InputError(f"--tolerance is {tolerance:g}. Give a number from 1e-13 to 0.01.")
+    population = populate(model, design)
+    return Bound(
+        model,
+        design,
+        population,
+        Solver(compile_model(model), design.schedule, len(design.row), tolerance),
+    )
+
+
+def cumulative_output(model: Model, endpoint: Ints) -> Ints:
+    """The output that integrates each endpoint's hazard; -1 for other endpoints."""
+    timed = np.array([one.error == "tte" for one in model.spec.observations.values()])
+    return np.where(timed, len(timed) + timed.cumsum() - 1, -1)[endpoint]
+
+
+def simulation_design(rows: Rows, model: Model) -> Design:
+    """Every observation row; one without a DVID stands for all endpoints."""
+    row = np.flatnonzero(pd.isna(rows.reason))
+    endpoint, n = rows.endpoint[row], len(model.spec.observations)
+    if (endpoint < 0).any():
+        row, endpoint = np.repeat(row, n), np.tile(np.arange(n), len(row))
+    time, integral = rows.time[row], cumulative_output(model, endpoint)
+    if (timed := integral >= 0).any():
+        ends = pd.Series(time[timed]).sort_values(kind="stable")
+        keys = [key[timed][ends.index] for key in (rows.subject[row], endpoint)]
+        starts = ends.groupby(keys).shift(fill_value=0).sort_index().to_numpy()
+        grid = np.linspace(starts, time[timed], _HAZARD_STEPS + 1)[1:].T.ravel()
+        row, endpoint = (
+            np.append(v[~timed], np.repeat(w[timed], _HAZARD_STEPS))
+            for v, w in ((row, row), (endpoint, integral))
+        )
+        time = np.append(time[~timed], grid)
+    return lay_out(rows, model, row, endpoint, time)
+
+
+def replicates(bound: Bound, truth: Truth, n: int, seed: int) -> Iterator[Floats]:
+    """A few replicates at a time, by predicted values. None depends on how many follow."""
+    design, population = bound.design, bound.population
+    effects, errors = generator(seed, "random effects"), generator(seed, "residual errors")
+    outcomes = generator(seed, "outcomes")
+    factor, noise = population.cholesky(truth.factors), population.noise(truth.errors)
+    step = max(1, _VALUES_AT_ONCE // len(design.row))
+    for done in range(0, n, step):
+        eta = (
+            effects.standard_normal((min(step, n - done), design.subjects, len(factor))) @ factor.T
+        )
+        predicted = bound.solved(bound.solver(bound.inputs(truth.effects, eta)))[..., 0]
+        yield _observed(bound, predicted, noise, errors.standard_normal(predicted.shape), outcomes)
+
+
+def typical(bound: Bound, truth: Truth) -> Floats:
+    eta = np.zeros((1, bound.design.subjects, len(bound.population.eta_slot)))
+    return bound.solved(bound.solver(bound.inputs(truth.effects, eta)))[..., 0]
+
+
+def _observed(
+    bound: Bound, f: Floats, noise: Floats, z: Floats, rng: np.random.Generator
+) -> Floats:
+    additive, proportional, correlation = noise.T
+    if correlation.any():
+        before, time = bound.previous(), bound.design.time
+        for j in np.flatnonzero((before >= 0) & (correlation > 0)):
+            rho = correlation[j] ** (time[j] - time[before[j]])
+            z[:, j] = rho * z[:, before[j]] + np.sqrt(1 - rho**2) * z[:, j]
+    kinds = {one.error for one in bound.model.spec.observations.values()}
+    y = f.copy()
+    for kind in sorted(kinds - {"tte"}):
+        at = slice(None) if len(kinds) == 1 else bound.of_kind(kind)
+        mean, a, b = f[:, at], additive[at], proportional[at]
+        if kind == "lognormal":
+            y[:, at] = mean * np.exp(a * z[:, at])
+        elif kind in CONTINUOUS:
+            y[:, at] = mean + z[:, at] * (
+                a + b * np.abs(mean) if kind != "combined" else np.hypot(a, b * mean)
+            )
+        else:
+            impossible = bound.of_kind(kind) & ((f < 0) | (f > (1 if kind == "binary" else 1e15)))
+            bound.refuse(impossible, f, f"which is impossible for a {kind} outcome.")
+            size = bound.population.group_size[at]
+            drawn = (
+                rng.binomial(size.astype(int), mean)
+                if kind == "binary"
+                else rng.poisson(size * mean)
+            )
+            y[:, at] = drawn / size
+    return y
+
+
+def as_rows(
+    bound: Bound, values: Floats, rng: np.random.Generator | None
+) -> tuple[Ints, Ints, Floats, Floats]:
+    """Each value's row and endpoint, and the times and values of each replicate, in file order.
+
+    A time to event becomes DV 1 at the first event, or DV 0 at the row's own time. Without `rng`,
+    DV is the chance of an event by then.
+    """
+    design, observations = bound.design, list(bound.model.spec.observations.values())
+    integral = bound.of_kind("cumulative")
+    row, endpoint, time = design.row, design.output, np.broadcast_to(design.time, values.shape)
+    if integral.any():
+        bound.refuse(integral & (values < -1e-12), values, "but a hazard cannot be negative.")
+        own = np.flatnonzero(integral)
+        parts = own[np.lexsort((endpoint[own], row[own]))].reshape(-1, _HAZARD_STEPS)
+        when, event = _first_events(values[:, parts], design.time[parts], rng)
+        hazards = np.flatnonzero([one.error == "tte" for one in observations])
+        row = np.append(row[~integral], row[parts[:, 0]])
+        endpoint = np.append(
+            endpoint[~integral], hazards[endpoint[parts[:, 0]] - len(observations)]
+        )
+        time, values = (
+            np.hstack([time[:, ~integral], when]),
+            np.hstack([values[:, ~integral], event]),
+        )
+    order = np.lexsort((endpoint, row))
+    return row[order], endpoint[order], time[:, order], values[:, order]
+
+
+def _first_events(
+    hazard: Floats, grid: Floats, rng: np.random.Generator | None
+) -> tuple[Floats, Floats]:
+    total, end = hazard.cumsum(axis=2), np.broadcast_to(grid[:, -1], hazard.shape[:2])
+    if rng is None:
+        return end, -np.expm1(-total[..., -1])
+    threshold = rng.exponential(size=(*hazard.shape[:2], 1))
+    step = np.minimum((total < threshold).sum(axis=2, keepdims=True), _HAZARD_STEPS - 1)
+    reached, own = (np.take_along_axis(values, step, axis=2) for values in (total, hazard))
+    early = ((reached - threshold) / np.maximum(own, 1e-300))[..., 0]
+    event = early >= 0
+    when = grid[np.arange(len(grid)), step[..., 0]] - np.where(event, early, 0) * (
+        grid[:, -1] - grid[:, -2]
+    )
+    return np.where(event, when, end), 1.0 * event

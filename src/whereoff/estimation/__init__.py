@@ -1,0 +1,1 @@
+"""The likelihood, the fit, and posterior draws."""

@@ -1,0 +1,155 @@
+"""A whole fit: the confirmed optimum, its uncertainty, and what the user should be wary of."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from whereoff.estimation import residuals, terms
+from whereoff.estimation.gradient import Differentiator, Slope
+from whereoff.estimation.objective import Objective, Point, UnsolvedError, stated_priors
+from whereoff.estimation.search import SAME, Optimum, descend, search
+from whereoff.estimation.space import space_of
+from whereoff.estimation.study import Study
+from whereoff.estimation.uncertainty import Curvature, Profile, curvature_at, profile
+from whereoff.patterns.findings import Caution
+from whereoff.patterns.sample import ALL
+from whereoff.runtime.seeds import generator
+from whereoff.runtime.words import count, listing
+
+if TYPE_CHECKING:
+    from whereoff.estimation.posterior import Posterior
+
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Fit:
+    objective: Objective
+    point: Point
+    conditional: pd.DataFrame
+    """PRED, IPRED, IWRES and CWRES, by predicted value."""
+    optimum: Optimum | None = None
+    """None where the model was only evaluated."""
+    curvature: Curvature | None = None
+    profiles: dict[int, Profile] = field(default_factory=dict)
+    posterior: "Posterior | None" = None
+
+    @property
+    def converged(self) -> bool | None:
+        return self.optimum.confirmed if self.optimum else None
+
+    @property
+    def method(self) -> str:
+        data = self.objective.study.data
+        if not len(self.point.factor):
+            return "maximum likelihood"
+        plain = not data.side.any() and (data.kind <= terms.LOGNORMAL).all()
+        return "FOCE with interaction" if plain else "Laplace"
+
+    @property
+    def unidentified(self) -> list[list[str]]:
+        entries = self.objective.space.entries
+        tangles = self.curvature.tangles if self.curvature else []
+        return [[entries[k].name for k in tangle] for tangle in tangles]
+
+
+def _objective(study: Study) -> Objective:
+    space = space_of(study.bound)
+    return Objective(study, space, stated_priors(space))
+
+
+def evaluate(study: Study, seed: int) -> Fit:
+    objective = _objective(study)
+    point = objective.at(objective.space.start)
+    point = objective.with_best_modes(point, objective.from_afar(point, generator(seed, "fit")))
+    return Fit(objective, point, residuals.conditional(study, point))
+
+
+def fit(study: Study, seed: int, with_profiles: bool = False) -> Fit:
+    slope_at, rng = Differentiator(_objective(study)), generator(seed, "fit")
+    space, lower = slope_at.objective.space, None
+    for _ in range(_ROUNDS):
+        optimum = search(slope_at, rng, lower)
+        best, curvature = optimum.slope, curvature_at(slope_at, optimum.slope)
+        wanted = space.free & curvature.identified & ~space.of_kind("correlation") & with_profiles
+        profiles = {
+            k: profile(slope_at, best, curvature, k) for k in np.flatnonzero(wanted).tolist()
+        }
+        nearby = [*_probes(slope_at, best, curvature), *(one.lowest for one in profiles.values())]
+        lower = min([best.point, *nearby], key=lambda point: point.value)
+        if lower.value > best.point.value - SAME:
+            break
+    else:
+        optimum = replace(optimum, confirmed=False)
+    found = residuals.conditional(study, best.point)
+    return Fit(slope_at.objective, best.point, found, optimum, curvature, profiles)
+
+
+def _probes(slope_at: Differentiator, best: Slope, curvature: Curvature) -> Iterator[Point]:
+    """Wherever the true Hessian promises a lower value, the value that is really there."""
+    free = slope_at.objective.space.free
+    if curvature.gain > SAME / 5:
+        yield descend(slope_at, best, free, curvature.hessian).point
+    for move in () if curvature.way_down is None else (curvature.way_down, -curvature.way_down):
+        with suppress(UnsolvedError):
+            start = slope_at.objective.at(best.point.x + move / 2, best)
+            yield descend(slope_at, slope_at(start), free, enough=1e-3).point
+
+
+def cautions(found: Fit) -> list[Caution]:
+    return [Caution(code, ALL, message) for code, message in _cautions(found)]
+
+
+def _cautions(found: Fit) -> Iterator[tuple[str, str]]:
+    if found.optimum and not found.converged:
+        ends = listing(f"{value:.2f}" for value in sorted(found.optimum.descents))
+        yield (
+            "not_confirmed",
+            (
+                "No restart found the lowest optimum again; the descents ended at "
+                f"{ends}. Start from "
+                "fitted.toml, or simplify the model."
+            ),
+        )
+    if found.optimum and (gap := found.optimum.descents[0] - found.point.value) > 1:
+        yield (
+            "several_optima",
+            (
+                f"The starting values led to another optimum, {gap:.1f} higher. Check that these "
+                "estimates make sense: absorption and elimination, for one, can swap."
+            ),
+        )
+    space = found.objective.space
+    spreads = {e.name for e in space.entries if e.name.split("[")[0].endswith("sd")}
+    for names in found.unidentified:
+        if len(names) > 1:
+            problem = f"These data cannot tell {listing(names)} apart. Fix one of them."
+        elif names[0] in spreads:
+            problem = f"These data cannot tell {names[0]} from 0. Remove it, or fix it."
+        else:
+            problem = f"These data do not determine {names[0]}. Fix it, or give it a prior."
+        yield "not_identifiable", problem
+    long = int((np.diff(found.objective.study.data.first) > residuals.MOST_ROWS).sum())
+    if long:
+        yield (
+            "no_cwres",
+            (
+                f"{count(long, 'subject')} with over {residuals.MOST_ROWS} observations "
+                "got no CWRES "
+                "and no NPDE."
+            ),
+        )
+    if (posterior := found.posterior) and not posterior.reliable:
+        yield (
+            "posterior_unreliable",
+            (
+                f"NUTS gave R-hat {posterior.r_hat:.3f}, an effective size of "
+                f"{posterior.ess:.0f} and "
+                f"{count(posterior.divergences, 'divergence')}. Take more "
+                "draws, or give priors."
+            ),
+        )

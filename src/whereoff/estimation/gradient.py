@@ -1,0 +1,220 @@
+"""The objective's gradient and expected information, at the cost of a few solves.
+
+The modes are not searched again: their movement enters through one adjoint vector per subject.
+Sensitivities give the deviance's own slope. Only the log determinant's needs finite differences.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whereoff.engine.records import Inputs
+from whereoff.estimation.modes import solved
+from whereoff.estimation.objective import Anchor, Objective, Point, UnsolvedError
+from whereoff.estimation.terms import Terms, terms
+from whereoff.runtime.arrays import Bools, Floats, Ints
+
+_TINY_STEP = 1e-6
+
+
+@dataclass(frozen=True)
+class Slope(Anchor):
+    gradient: Floats
+    information: Floats
+    """An approximate Hessian that is never indefinite."""
+    unit: Floats
+    """A sizeable change in each element of x: 1, except for parameters of any sign."""
+
+
+@dataclass(frozen=True)
+class Directions:
+    """The random effects, and then those further ways in which free effects move the inputs."""
+
+    slot: Ints
+    weight: Floats
+    of_effect: Ints
+    loading: Floats
+    """Subjects by effects: how far each effect moves its direction."""
+
+
+@dataclass(frozen=True)
+class Differentiator:
+    objective: Objective
+
+    @cached_property
+    def directions(self) -> Directions:
+        bound, free = self.objective.study.bound, self.objective.space.free
+        population, subject = bound.population, bound.design.segment_subject
+        slots, weights = list(population.eta_slot), list(population.eta_weight.T)
+        of_effect = np.zeros(len(population.effects), int)
+        loading = np.zeros((bound.design.subjects, len(of_effect)))
+        for k in np.flatnonzero(free[: len(of_effect)]):
+            effect = population.effects[k]
+            known = [(d, weights[d]) for d, slot in enumerate(slots) if slot == effect.slot]
+            for d, weight in [*known, (-1, np.ones(len(subject))), (-1, effect.weight)]:
+                squares = np.maximum(np.bincount(subject, weight**2), 1e-300)
+                loading[:, k] = np.bincount(subject, weight * effect.weight) / squares
+                if np.allclose(loading[subject, k] * weight, effect.weight, rtol=1e-12, atol=0):
+                    if d < 0:
+                        d, slots, weights = len(slots), [*slots, effect.slot], [*weights, weight]
+                    of_effect[k] = d
+                    break
+        if not slots:  # One idle direction keeps the arrays from being empty.
+            slots, weights = [0], [np.zeros(len(subject))]
+        return Directions(np.array(slots, np.int64), np.column_stack(weights), of_effect, loading)
+
+    @cached_property
+    def _signed(self) -> Bools:
+        parameters = self.objective.study.bound.model.spec.parameters.values()
+        slots = [i for i, one in enumerate(parameters) if one.transform == "none"]
+        return np.isin(self.directions.slot, slots)
+
+    @np.errstate(all="ignore")
+    def __call__(self, point: Point) -> Slope:
+        space, own, factor = self.objective.space, point.modes.terms, point.factor
+        q, covariance, directions = len(factor), point.eta_covariance, self.directions
+        values, whole = self._at_modes(point)
+        units = self._units(whole)
+        by_direction = self._along_directions(point, whole, units)
+        by_error = self._along_errors(point, values[..., : 1 + q].copy())
+        bend = by_direction.gradient[:q].transpose(1, 0, 2)
+        curvature = _positive(factor.T @ (bend + bend.mT) @ factor / 4 + np.eye(q), point)
+
+        def log_determinant(change: Terms) -> Floats:
+            return np.einsum("nij,dnij->nd", covariance, change.information)
+
+        # The second part mends, to first order, what the search for the modes left undone.
+        pull = log_determinant(by_direction)[:, :q] @ factor + 2 * point.modes.slope(factor)
+        adjoint = solved(curvature, pull)
+
+        def total(change: Terms) -> Floats:
+            moved = np.einsum("ni,dni->nd", adjoint @ factor.T, change.gradient) / 2
+            return change.deviance.T + log_determinant(change) - moved
+
+        slopes, steps, u = total(by_direction), self._factor_slopes(point.x), point.modes.u
+        by_factor = slopes[:, :q].T @ u - own.gradient.T @ adjoint / 2
+        inverse = np.linalg.inv(point.modes.information(factor))
+        by_factor += 2 * (own.information @ factor @ inverse).sum(axis=0)
+        _, prior_slope, prior_curvature = self.objective.priors.penalty(point.x)
+        gradient = prior_slope + np.concatenate(
+            [
+                (slopes[:, directions.of_effect] * directions.loading).sum(axis=0),
+                np.einsum("ij,pij->p", by_factor, steps),
+                total(by_error).sum(axis=0),
+            ]
+        )
+        stretched = np.einsum("pij,nj->nip", steps, u)
+        effects = by_direction.gradient[directions.of_effect].transpose(1, 2, 0)
+        pushed = factor.T @ np.concatenate(
+            [
+                effects * directions.loading[:, None],
+                bend @ stretched,
+                by_error.gradient.transpose(1, 2, 0),
+            ],
+            axis=2,
+        )
+        pushed[..., space.variances] += np.einsum("pji,nj->nip", steps, own.gradient)
+        drift = -factor @ np.linalg.solve(curvature, pushed / 2)
+        drift[..., space.variances] += stretched
+        information = self._information(point, whole, steps, values[0, :, 0])
+        if not np.isfinite(gradient.sum() + information.sum() + drift.sum()):
+            model = self.objective.study.bound.model
+            raise UnsolvedError(
+                str(model.refusal("its derivatives are not finite at these values."))
+            )
+        unit = np.ones(len(point.x))
+        signed = self._signed[directions.of_effect] & space.of_kind("typical")[space.effects]
+        unit[space.effects] = np.where(
+            signed, np.maximum(units[directions.of_effect], np.abs(point.truth.effects)), 1
+        )
+        information += np.diag(prior_curvature)
+        return Slope(point, drift, curvature, gradient * space.free, information, unit)
+
+    def _solve(self, point: Point, moves: Floats, sensitivities: int) -> tuple[Floats, Terms]:
+        """One replicate of the subjects at their modes for each row of `moves`."""
+        bound, directions = self.objective.study.bound, self.directions
+        shift = np.repeat(moves[:, None], len(point.shares), axis=1)
+        shift[..., : len(point.factor)] += point.eta
+        base = bound.population.base(point.truth.effects)
+        inputs = Inputs(base, directions.slot, directions.weight, shift.reshape(-1, moves.shape[1]))
+        solution, jobs = bound.solver(inputs, sensitivities), np.arange(len(inputs.shift))
+        return solution.values, self.objective.terms(solution, point.noise, jobs)
+
+    def _at_modes(self, point: Point) -> tuple[Floats, Terms]:
+        n = len(self.directions.slot)
+        values, whole = self._solve(point, np.zeros((1, n)), n)
+        return values, whole._replace(gradient=whole.gradient + 0 * whole.deviance[:, None])
+
+    def _units(self, whole: Terms) -> Floats:
+        """For a parameter of any sign, the change that moves a prediction by about one SD."""
+        information = np.einsum("ndd->d", whole.information) / self.objective.study.size
+        return np.where(self._signed & (information > 1e-200), information**-0.5, 1)
+
+    def _along_directions(self, point: Point, whole: Terms, units: Floats) -> Terms:
+        """The slopes of the terms, directions first."""
+        own, (n, q) = point.modes.terms, point.modes.u.shape
+        if not q:
+            d = len(units)
+            return Terms(whole.gradient.T, np.zeros((d, n, 0)), np.zeros((d, n, 0, 0)))
+        h = units * (_TINY_STEP if self.objective.study.bound.solver.code.linear else 1e-4)
+        moved = self._solve(point, np.diag(h), q)[1]
+        return Terms(
+            whole.gradient.T + 0 * moved.deviance.reshape(-1, n),
+            (moved.gradient.reshape(-1, n, q) - own.gradient) / h[:, None, None],
+            (moved.information.reshape(-1, n, q, q) - own.information) / h[:, None, None, None],
+        )
+
+    def _along_errors(self, point: Point, values: Floats) -> Terms:
+        study, space = self.objective.study, self.objective.space
+        errors, jobs = point.truth.errors, np.arange(len(point.shares))
+        found = Terms(*(np.zeros((len(errors), *part.shape)) for part in point.modes.terms))
+        for k in np.flatnonzero(space.free[space.errors]):
+            step = 1e-5 * (np.arange(len(errors)) == k)
+            noises = (study.bound.population.noise(errors + move) for move in (step, -step))
+            up, down = (terms(study.data, noise, values, jobs) for noise in noises)
+            for slope, high, low in zip(found, up, down, strict=True):
+                slope[k] = (high - low) / 2e-5
+        return found
+
+    def _factor_slopes(self, x: Floats) -> Floats:
+        space, population = self.objective.space, self.objective.study.bound.population
+        moves, q = _TINY_STEP * np.eye(len(x))[space.variances], len(population.eta_slot)
+        up, down = (
+            np.array([population.cholesky(space.truth(x + move).factors) for move in own])
+            for own in (moves, -moves)
+        )
+        return (up - down).reshape(len(moves), q, q) / (2 * _TINY_STEP)
+
+    def _information(self, point: Point, whole: Terms, steps: Floats, f: Floats) -> Floats:
+        """Of the model linearised at the modes, without the terms between its three parts."""
+        space, study, directions = self.objective.space, self.objective.study, self.directions
+        q, full, found = len(point.factor), whole.information, np.zeros((len(point.x),) * 2)
+        left = full - full[..., :q] @ point.eta_covariance @ full[:, :q]
+        for k, d in enumerate(directions.of_effect):
+            row = left[:, d, directions.of_effect] * directions.loading
+            found[k, space.effects] = 2 * directions.loading[:, k] @ row
+        spreads = steps @ point.factor.T
+        products = left[:, None, :q, :q] @ (spreads + spreads.mT)
+        found[space.variances, space.variances] = np.einsum("naij,nbji->ab", products, products)
+        errors, design = point.truth.errors, study.bound.design
+        leverage = np.einsum("nij,nij->n", point.eta_covariance, full[:, :q, :q])
+        spare = np.maximum(1 - leverage / np.diff(design.first), 0.1)[design.subject]
+        sds = [
+            np.log(study.error_sd(study.bound.population.noise(errors + move), f))
+            for move in [0, *1e-4 * np.eye(len(errors))]
+        ]
+        shares = np.nan_to_num(np.array(sds)[1:] - sds[0], posinf=0, neginf=0) * 2e4
+        for share, term in zip(shares, study.bound.population.errors, strict=True):
+            share += 0.3 * term.weight * (term.slot == 2)
+        found[space.errors, space.errors] = (shares * spare) @ shares.T
+        return found
+
+
+def _positive(curvature: Floats, point: Point) -> Floats:
+    """At a kink, such as a lag time on a sample, finite differences give no curvature."""
+    expected = point.modes.information(point.factor)
+    if not len(point.factor) or not np.isfinite(curvature).all():
+        return expected
+    sound = np.linalg.eigvalsh(curvature)[:, 0] > 1e-3
+    return np.where(sound[:, None, None], curvature, expected)

@@ -1,0 +1,174 @@
+"""The objective function: FOCE with interaction, which is Laplace's method on other data."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from whereoff.engine.records import Inputs
+from whereoff.engine.simulation import Truth
+from whereoff.engine.solver import Solution
+from whereoff.estimation.modes import Modes, find_modes
+from whereoff.estimation.space import Space
+from whereoff.estimation.study import Study
+from whereoff.estimation.terms import Data, Terms, terms
+from whereoff.runtime.arrays import Floats, Ints
+from whereoff.runtime.errors import InputError
+
+_MODE_TRIES = 8
+
+
+class UnsolvedError(InputError):
+    """The objective function has no value at these parameters."""
+
+
+@dataclass(frozen=True)
+class Point:
+    x: Floats
+    truth: Truth
+    factor: Floats
+    noise: Floats
+    modes: Modes
+    shares: Floats
+    """Each subject's part of the OFV."""
+    penalty: float
+    """-2 log prior, without its constant."""
+
+    @property
+    def ofv(self) -> float:
+        return float(self.shares.sum())
+
+    @property
+    def value(self) -> float:
+        return self.ofv + self.penalty
+
+    @property
+    def eta(self) -> Floats:
+        return self.modes.u @ self.factor.T
+
+    @cached_property
+    def eta_covariance(self) -> Floats:
+        return self.factor @ np.linalg.inv(self.modes.information(self.factor)) @ self.factor.T
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A point, with what it takes to guess the modes near it."""
+
+    point: Point
+    drift: Floats
+    """The derivatives of each subject's etas in x."""
+    curvature: Floats
+
+
+@dataclass(frozen=True)
+class Priors:
+    """Normal on each element of x, with SD inf for none; or half-normal on its exponential."""
+
+    mean: Floats
+    sd: Floats
+    half_normal: Floats
+    """Its scale, or NaN."""
+
+    def penalty(self, x: Floats) -> tuple[float, Floats, Floats]:
+        """With its gradient and curvature."""
+        z, ratio = (x - self.mean) / self.sd, (np.exp(np.minimum(x, 100)) / self.half_normal) ** 2
+        value, slope = np.nansum(ratio - 2 * x), np.nan_to_num(2 * ratio - 2)
+        curvature = 2 / self.sd**2 + np.nan_to_num(4 * ratio)
+        return float(z @ z + value), 2 * z / self.sd + slope, curvature
+
+
+def stated_priors(space: Space) -> Priors:
+    stated = [e.prior if e.prior and not e.fixed else (0.0, np.inf) for e in space.entries]
+    mean, sd = np.array(stated).reshape(-1, 2).T
+    return Priors(mean, sd, np.full(len(mean), np.nan))
+
+
+@dataclass(frozen=True)
+class Objective:
+    study: Study
+    space: Space
+    priors: Priors
+
+    @np.errstate(all="ignore")
+    def at(self, x: Floats, near: Anchor | None = None, start: Floats | None = None) -> Point:
+        """The search for the modes begins as `near` suggests, at `start`, or at 0."""
+        bound, truth = self.study.bound, self.space.truth(x)
+        factor, noise = (
+            bound.population.cholesky(truth.factors),
+            bound.population.noise(truth.errors),
+        )
+        zeros = np.zeros((bound.design.subjects, len(factor)))
+        inputs = bound.inputs(truth.effects, zeros.copy())
+
+        def terms_at(eta: Floats, subjects: Ints) -> Terms:
+            inputs.shift[subjects] = eta
+            return self.terms(bound.solver(inputs, len(factor), subjects), noise, subjects)
+
+        start = (zeros if start is None else start) if near is None else _guess(near, x, factor)
+        tolerance = 1e-12 if bound.solver.code.linear else 1e-10
+        try:
+            modes = find_modes(terms_at, factor, start, near.curvature if near else None, tolerance)
+            shares = modes.value + np.linalg.slogdet(modes.information(factor))[1]
+        except np.linalg.LinAlgError as error:
+            problem = "the data pin a random effect down beyond what can be computed. Raise the sd."
+            raise UnsolvedError(str(bound.model.refusal(problem))) from error
+        if not np.isfinite(shares).all():
+            self._explain(inputs, noise, int(np.isfinite(shares).argmin()))
+        return Point(x, truth, factor, noise, modes, shares, self.priors.penalty(x)[0])
+
+    def terms(self, solution: Solution, noise: Floats, jobs: Ints) -> Terms:
+        found = terms(self.study.data, noise, solution.values, jobs)
+        found.deviance[solution.status[jobs] != 0] = np.nan
+        return found
+
+    def from_afar(self, point: Point, rng: np.random.Generator) -> list[Point]:
+        """With the modes sought from other starts, since a subject may have several."""
+        found = []
+        for attempt in range(_MODE_TRIES if len(point.factor) else 0):
+            with suppress(UnsolvedError):
+                start = rng.normal(0, 1.5 * bool(attempt), point.modes.u.shape)
+                found.append(self.at(point.x, start=start))
+        return found
+
+    def with_best_modes(self, point: Point, others: list[Point]) -> Point:
+        """For each subject, the mode that holds the most probability."""
+        u, shares = point.modes.u.copy(), point.shares.copy()
+        for other in others:
+            better = other.shares < shares - 1e-3
+            u[better], shares[better] = other.modes.u[better], other.shares[better]
+        return point if np.array_equal(u, point.modes.u) else self.at(point.x, start=u)
+
+    def with_priors(self, priors: Priors) -> "Objective":
+        return replace(self, priors=priors)
+
+    def _explain(self, inputs: Inputs, noise: Floats, subject: int) -> None:
+        bound, data = self.study.bound, self.study.data
+        inputs.shift[:] = 0
+        try:
+            values = bound.solved(bound.solver(inputs, len(inputs.slot), np.array([subject])))
+            own = np.arange(data.first[subject], data.first[subject + 1])
+            one_each = Data(*data[:-1], first=np.arange(len(data.y) + 1))
+            bad = np.zeros((1, len(data.y)), bool)
+            bad[0, own] = ~np.isfinite(terms(one_each, noise, values, own).deviance)
+            bound.refuse(
+                bad,
+                values[..., 0],
+                "under which that row's DV is impossible. Check the starting values, set MDV to 1 "
+                "on samples before a dose arrives, or give the error an additive part.",
+            )
+            raise bound.model.refusal(
+                f"the likelihood of ID {bound.design.ids[subject]} overflows."
+            )
+        except InputError as error:
+            raise UnsolvedError(str(error)) from error
+
+
+def _guess(near: Anchor, x: Floats, factor: Floats) -> Floats:
+    old = near.point.modes.u
+    if not len(factor):
+        return old
+    u = np.linalg.solve(factor, (near.point.eta + near.drift @ (x - near.point.x)).T).T
+    wild = ~((u**2).sum(axis=1) < 25 + 4 * (old**2).sum(axis=1))
+    return np.where(wild[:, None], old, u)

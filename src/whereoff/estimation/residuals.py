@@ -1,0 +1,81 @@
+"""Predictions and residuals of a fit, one of each for every predicted value."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from whereoff.comparison.core import Censoring, Comparison
+from whereoff.comparison.predictive import Draws
+from whereoff.comparison.residuals import decorrelated, prediction_discrepancy, whiten
+from whereoff.engine.simulation import replicates, typical
+from whereoff.estimation import terms
+from whereoff.estimation.objective import Point
+from whereoff.estimation.study import Study
+from whereoff.runtime.arrays import Floats, Ints
+from whereoff.runtime.seeds import generator
+
+MOST_ROWS = 500
+"""Of one subject, for CWRES and NPDE. Both need the whole covariance matrix."""
+REPLICATES = 1000
+_MOST_VALUES = 50_000_000
+
+
+def conditional(study: Study, point: Point) -> pd.DataFrame:
+    """PRED, IPRED, IWRES and CWRES. Censored and discrete rows have no residual of either kind."""
+    bound, data, eta = study.bound, study.data, point.eta
+    values = bound.solved(bound.solver(bound.inputs(point.truth.effects, eta), eta.shape[1]))[0]
+    f, sd = values[:, 0], study.error_sd(point.noise, values[:, 0])
+    measured = (data.side == 0) & (data.kind <= terms.LOGNORMAL)
+    slopes = values[:, 1:] / np.where(measured & (data.kind == terms.LOGNORMAL), f, 1)[:, None]
+    error, cwres = np.where(measured, data.y - study.scaled(f), np.nan), np.full(len(f), np.nan)
+    for subject, (first, end) in enumerate(zip(data.first[:-1], data.first[1:], strict=True)):
+        rows = first + np.flatnonzero(measured[first:end])
+        if 0 < len(rows) <= MOST_ROWS:
+            spread, own = slopes[rows] @ point.factor, _correlation(study, point, rows)
+            covariance = spread @ spread.T + own * np.outer(sd[rows], sd[rows])
+            with suppress(np.linalg.LinAlgError):
+                cwres[rows] = whiten(error[rows] + slopes[rows] @ eta[subject], covariance)
+    pred = typical(bound, point.truth)[0]
+    return pd.DataFrame({"PRED": pred, "IPRED": f, "IWRES": error / sd, "cwres": cwres})
+
+
+def _correlation(study: Study, point: Point, rows: Ints) -> Floats:
+    data, matrix = study.data, np.eye(len(rows))
+    for at in np.flatnonzero(data.previous[rows] >= 0):
+        row = rows[at]
+        earlier = np.searchsorted(rows, data.previous[row])
+        matrix[at, :at] = matrix[:at, at] = (
+            matrix[earlier, :at] * point.noise[row, 2] ** data.gap[row]
+        )
+    return matrix
+
+
+def simulated(study: Study, point: Point, seed: int) -> pd.DataFrame:
+    """The residual, in SDs of replicates, with pd and NPDE. Times to event have none."""
+    bound, data = study.bound, study.data
+    k = max(min(REPLICATES, _MOST_VALUES // len(data.y)), 100)
+    draws = study.scaled(np.concatenate(list(replicates(bound, point.truth, k, seed)))).T
+    rng, found = generator(seed, "npde"), np.full((4, len(data.y)), np.nan)
+    lower = np.nan_to_num(study.scaled(study.observations.lloq[bound.design.row]), nan=-np.inf)
+    short = (np.diff(data.first) <= min(MOST_ROWS, k // 2))[bound.design.subject]
+    varies = draws.std(axis=1) > 1e-9 * np.abs(draws).max(axis=1)
+    for kinds in ([terms.SQUARES, terms.SUM, terms.LOGNORMAL], [terms.BINARY, terms.COUNT]):
+        if not (rows := np.isin(data.kind, kinds) & varies & short).any():
+            continue
+        side, y = data.side[rows], data.y[rows]
+        comparison = Comparison(
+            y,
+            Draws(draws[rows]),
+            pd.DataFrame(),
+            bound.design.subject[rows],
+            outcome="count" if terms.COUNT in kinds else "continuous",
+            censoring=Censoring(side, lower[rows], np.where(side == -1, y, np.inf))
+            if side.any()
+            else None,
+        )
+        residual = np.where(side == 0, y - comparison.predictive.mean, np.nan)
+        found[0, rows], found[1, rows] = residual, residual / comparison.predictive.sd
+        found[2, rows] = prediction_discrepancy(comparison, rng)
+        found[3, rows] = decorrelated(comparison, rng)[1]
+    return pd.DataFrame(found.T, columns=["residual", "standardized", "pd", "npde"])

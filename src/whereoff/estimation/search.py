@@ -1,0 +1,205 @@
+"""The outer problem: descend to an optimum, and restart until another descent finds it again."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from whereoff.estimation.gradient import Differentiator, Slope
+from whereoff.estimation.modes import updated
+from whereoff.estimation.objective import Point, UnsolvedError
+from whereoff.runtime.arrays import Bools, Floats
+
+SAME = 0.05
+"""Objective values this close count as one optimum."""
+_WIDTHS = (0.7, 0.5, 0.35, 0.25, 0.15)
+"""Of each round of restarts, on the log scale."""
+_CLOSE_ENOUGH = 1e-5
+_MOST_ITERATIONS = 300
+_MOST_RIVALS = 3
+# Curvature below this counts as flat, so that a ridge is not followed for ever.
+_FLAT = 1e-3
+
+
+@dataclass(frozen=True)
+class Optimum:
+    slope: Slope
+    confirmed: bool
+    descents: list[float]
+    """The value at which each descent ended."""
+
+
+class _Descent:
+    """What SciPy's trust-region method asks for, in units of a sizeable change."""
+
+    def __init__(
+        self, slope_at: Differentiator, start: Slope, free: Bools, matrix: Floats | None
+    ) -> None:
+        self.slope_at, self.best, self.free = slope_at, start, free
+        self.origin, self.unit = start.point.x, start.unit[free]
+        self.matrix = self._scaled(start.information if matrix is None else matrix)
+        self.z: Floats = np.zeros(len(self.unit))
+        self.refused = 0
+
+    def _scaled(self, matrix: Floats) -> Floats:
+        values, vectors = np.linalg.eigh(
+            matrix[np.ix_(self.free, self.free)] * np.outer(self.unit, self.unit)
+        )
+        return vectors * np.maximum(np.abs(values), _FLAT) @ vectors.T
+
+    @property
+    def gradient(self) -> Floats:
+        return self.best.gradient[self.free] * self.unit
+
+    @property
+    def gain(self) -> float:
+        """The fall that is still expected."""
+        matrix = self.matrix + _FLAT * np.eye(len(self.z))
+        return float(self.gradient @ np.linalg.solve(matrix, self.gradient)) / 2
+
+    def value(self, z: Floats) -> float:
+        if np.array_equal(z, self.z):
+            return self.best.point.value
+        x, old = self.origin.copy(), self.gradient
+        x[self.free] += z * self.unit
+        self.refused += 1
+        try:
+            point = self.slope_at.objective.at(x, self.best)
+            fall = self.best.point.value - point.value
+            if fall > 0:
+                self.best = self.slope_at(point)
+                learnt = updated(self.matrix, z - self.z, self.gradient - old)
+                self.matrix = self._scaled(self.best.information) if fall > 3 else learnt
+                self.z, self.refused = z.copy(), 0
+        except UnsolvedError:
+            return np.inf
+        return point.value
+
+
+def descend(
+    slope_at: Differentiator,
+    start: Slope,
+    free: Bools,
+    matrix: Floats | None = None,
+    enough: float = _CLOSE_ENOUGH,
+) -> Slope:
+    """Until less than `enough` is left to gain. `matrix` is a Hessian to begin with."""
+    if not free.any():
+        return start
+    descent = _Descent(slope_at, start, free, matrix)
+
+    def stop(_: Floats) -> None:
+        if descent.gain < enough or descent.refused > 7:
+            raise StopIteration
+
+    if descent.gain >= enough:
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            optimize.minimize(
+                descent.value,
+                descent.z,
+                jac=lambda _: descent.gradient,
+                hess=lambda _: descent.matrix,
+                method="trust-exact",
+                callback=stop,
+                options={
+                    "max_trust_radius": 2.0,
+                    "eta": 0.0,
+                    "gtol": 0.0,
+                    "maxiter": _MOST_ITERATIONS,
+                },
+            )
+    return descent.best
+
+
+def search(
+    slope_at: Differentiator, rng: np.random.Generator, start: Point | None = None
+) -> Optimum:
+    objective, free = slope_at.objective, slope_at.objective.space.free
+    first = slope_at(start) if start else _first(slope_at, rng)
+    best = _settle(slope_at, descend(slope_at, first, free, enough=1e-2), rng)
+    descents = [best.point.value]
+    for width in _WIDTHS if free.any() else ():
+        ends = []
+        for x in _restarts(slope_at, best, width, rng):
+            with suppress(UnsolvedError):
+                other = descend(slope_at, slope_at(objective.at(x)), free, enough=2e-3)
+                gap = other.point.value - best.point.value
+                other = _settle(slope_at, other, rng) if gap < 2 and abs(gap) > SAME else other
+                ends.append(other)
+        descents += [one.point.value for one in ends]
+        lowest = min([best, *ends], key=lambda one: one.point.value)
+        if lowest.point.value < best.point.value - SAME:
+            best = lowest
+        elif any(one.point.value <= best.point.value + SAME for one in ends):
+            return Optimum(best, True, descents)
+    return Optimum(best, not free.any(), descents)
+
+
+def _first(slope_at: Differentiator, rng: np.random.Generator) -> Slope:
+    """At the starting values, or failing that near them."""
+    objective, space = slope_at.objective, slope_at.objective.space
+    try:
+        return slope_at(objective.at(space.start))
+    except UnsolvedError:
+        logged = np.array([e.scale.kind != "none" for e in space.entries], bool) & space.of_kind(
+            "typical"
+        )
+        for width in np.linspace(0.3, 2, 12):
+            with suppress(UnsolvedError):
+                shake = rng.normal(0, width, len(logged)) * (logged & space.free)
+                return slope_at(objective.at(space.start + shake))
+        raise
+
+
+def _settle(slope_at: Differentiator, slope: Slope, rng: np.random.Generator) -> Slope:
+    """Descend afresh until neither that nor better modes change the value."""
+    objective = slope_at.objective
+    for _ in range(6):
+        before, others = slope.point.value, objective.from_afar(slope.point, rng)
+        starts = [
+            objective.with_best_modes(slope.point, others),
+            *_rivals(slope_at, slope.point, others),
+        ]
+        ends = [descend(slope_at, slope, objective.space.free)]
+        for start in starts[starts[0] is slope.point :]:
+            with suppress(UnsolvedError):
+                ends.append(descend(slope_at, slope_at(start), objective.space.free))
+        slope = min(ends, key=lambda one: one.point.value)
+        if before - slope.point.value < SAME:
+            break
+    return slope
+
+
+def _rivals(slope_at: Differentiator, point: Point, others: list[Point]) -> Iterator[Point]:
+    """With one subject in a mode that is nearly as good, and may be better after a refit."""
+    close: dict[int, tuple[float, Floats]] = {}
+    for other in others:
+        gap, apart = other.shares - point.shares, np.abs(other.modes.u - point.modes.u).max(axis=1)
+        for subject in np.flatnonzero((apart > 0.3) & (np.abs(gap) < 1)):
+            close[int(subject)] = gap[subject], other.modes.u[subject]
+    for at in sorted(close, key=lambda at: close[at][0])[:_MOST_RIVALS]:
+        u = point.modes.u.copy()
+        u[at] = close[at][1]
+        with suppress(UnsolvedError):
+            yield slope_at.objective.at(point.x, start=u)
+
+
+def _restarts(
+    slope_at: Differentiator, best: Slope, width: float, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """Two opposite starts, so that each value is tried both higher and lower.
+
+    Values that ran off, such as an SD that collapsed, first go back to where they started.
+    """
+    space, model = slope_at.objective.space, slope_at.objective.study.bound.model
+    idle = np.diag(best.information) * best.unit**2 < 0.2
+    centre = np.where(idle, space.start, best.point.x)
+    move = rng.choice([-width, width], len(centre)) * best.unit * space.free
+    move[space.of_kind("exponent")] /= 4
+    yield from (centre + move, centre - move)
+    # Samples before the end of a lag do not pull on it, so a long one is a trap.
+    lags = np.array([e.parameter in model.lags and e.scale.kind != "none" for e in space.entries])
+    if (lags := lags & space.of_kind("typical") & space.free).any():
+        yield centre - 2 * lags

@@ -1,0 +1,150 @@
+"""A fit as tidy tables: its estimates, their covariance, its subjects and its residuals."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, stats
+
+from whereoff.engine.layout import input_names
+from whereoff.engine.population import Scale
+from whereoff.estimation import terms
+from whereoff.estimation.objective import Objective, Point
+from whereoff.estimation.space import Space
+from whereoff.estimation.study import Study
+from whereoff.estimation.uncertainty import Curvature, Profile
+from whereoff.runtime.arrays import Floats
+
+_DESIGN = ("SPECIES", "STUDY", "SEX", "ROUTE", "DOSE", "WT", "TAD", "N")
+
+
+def estimates_table(
+    objective: Objective, point: Point, curvature: Curvature | None, profiles: Mapping[int, Profile]
+) -> pd.DataFrame:
+    """Intervals are symmetric on the scale that each entry is estimated on."""
+    space, spec = objective.space, objective.study.bound.model.spec
+    centre = space.transformed(point.x)
+    se = np.sqrt(np.diag(transformed_covariance(space, point, curvature)))
+    margin = se * stats.t.ppf(0.975, _degrees_of_freedom(objective))
+    step = 1e-6 * se
+    units = {name: one.unit for name, one in spec.parameters.items()}
+    table = pd.DataFrame(
+        {
+            "name": [entry.name for entry in space.entries],
+            "kind": [entry.kind for entry in space.entries],
+            "parameter": [entry.parameter for entry in space.entries],
+            "value": space.back(centre),
+            "se": (space.back(centre + step) - space.back(centre - step)) / 2e-6,
+            "lower": space.back(centre - margin),
+            "upper": space.back(centre + margin),
+            "unit": [units[e.parameter] if e.kind == "typical" else None for e in space.entries],
+            "fixed": ~space.free,
+            "identified": curvature.identified if curvature else None,
+        }
+    )
+    table["shrinkage"] = table["name"].map(dict(_shrinkage(objective.study, point)))
+    if profiles:
+        ends = np.full((2, len(table)), np.nan)
+        for k, found in profiles.items():
+            ends[:, k] = found.low, found.high
+        ends = np.where(np.isinf(ends), np.nan, ends)
+        table["profile_lower"], table["profile_upper"] = map(space.back, ends)
+    return table
+
+
+def transformed_covariance(space: Space, point: Point, curvature: Curvature | None) -> Floats:
+    """NaN for entries that are fixed or not identified."""
+    if curvature is None or not space.free.any():
+        return np.full((len(point.x),) * 2, np.nan)
+    slopes = np.eye(len(point.x))
+    if (tied := space.of_kind("correlation")).any():
+        slopes[tied] = optimize.approx_fprime(point.x, space.transformed, 1e-7)[tied]
+    known = space.free & (np.abs(slopes) @ ~curvature.identified < 1e-3)
+    return np.where(np.outer(known, known), slopes @ curvature.covariance @ slopes.T, np.nan)
+
+
+def covariance_table(space: Space, point: Point, curvature: Curvature | None) -> pd.DataFrame:
+    """On the natural scale, like the standard errors."""
+    centre, names = space.transformed(point.x), [entry.name for entry in space.entries]
+    slopes = (space.back(centre + 1e-6) - space.back(centre - 1e-6)) / 2e-6
+    matrix = transformed_covariance(space, point, curvature) * np.outer(slopes, slopes)
+    known = np.isfinite(np.diag(matrix))
+    return (
+        pd.DataFrame(matrix, pd.Index(names, name="PARAMETER"), names)
+        .loc[known, known]
+        .reset_index()
+    )
+
+
+def _degrees_of_freedom(objective: Objective) -> Floats:
+    """What varies between subjects is known only as well as there are subjects."""
+    space, study = objective.space, objective.study
+    varying = {e.parameter for e in space.entries if e.kind == "subject_sd" and not e.fixed}
+    between = [e.parameter in varying and e.kind != "error" for e in space.entries]
+    found = np.where(between, study.bound.design.subjects - 1, study.size - space.free.sum())
+    return np.maximum(found, 1)
+
+
+def eta_names(study: Study) -> list[tuple[str, str]]:
+    """Each random effect's own name, and that of its SD."""
+    return [
+        (
+            name if block.level == "subject" else f"{name} occasion {i + 1}",
+            f"{name} {block.level}_sd",
+        )
+        for block in study.bound.population.blocks
+        for i in range(block.repeats)
+        for name in block.parameters
+    ]
+
+
+def _shrinkage(study: Study, point: Point) -> Iterator[tuple[str, float]]:
+    """In percent of the SD, over the subjects and occasions whose data bear on the effect."""
+    owners = np.array([sd for _, sd in eta_names(study)])
+    informed = np.einsum("nii->ni", point.modes.terms.information) > 0
+    standardised = point.eta / np.linalg.norm(point.factor, axis=1)
+    for name in dict.fromkeys(owners):
+        if len(values := standardised[informed & (owners == name)]) > 1:
+            yield str(name), 100 * (1 - values.std(ddof=1))
+
+
+def individuals_table(study: Study, point: Point) -> pd.DataFrame:
+    """Parameters at each subject's first record, the etas, and their conditional covariance."""
+    bound, names = study.bound, [name for name, _ in eta_names(study)]
+    design, population = bound.design, bound.population
+    first = np.unique(design.segment_subject, return_index=True)[1]
+    table = design.rows.table.take(design.row[design.first[:-1]])
+    labels = filter(table.has, ("ID", "SPECIES", "STUDY"))
+    columns: dict[str, np.ndarray] = {name: table.labels(name) for name in labels}
+    inputs = population.base(point.truth.effects)[first]
+    for slot, shift in zip(
+        population.eta_slot, (population.eta_weight[first] * point.eta).T, strict=True
+    ):
+        inputs[:, slot] += shift
+    slots = input_names(bound.model)
+    for name, one in bound.model.spec.parameters.items():
+        multiplier = np.exp(inputs[:, slots.index(f"{name}*")]) if one.transform == "none" else 1
+        own = Scale(one.transform, one.lower, one.upper).back(inputs[:, slots.index(name)])
+        columns[f"{name}_" if name in (*columns, "OFV") else name] = own * multiplier
+    columns |= {f"eta({name})": eta for name, eta in zip(names, point.eta.T, strict=True)}
+    for i, j in zip(*np.tril_indices(len(names)), strict=True):
+        columns[f"cov({names[i]},{names[j]})"] = point.eta_covariance[:, i, j]
+    return pd.DataFrame(columns | {"OFV": point.shares})
+
+
+def residuals_table(study: Study, found: pd.DataFrame) -> pd.DataFrame:
+    """`found` has a row for each predicted value, and the result one for each observation."""
+    design, kind = study.bound.design, study.data.kind
+    table, names = design.rows.table.take(design.row), list(study.bound.model.spec.observations)
+    columns = {"ROW": design.row + 1, "ID": table.labels("ID")}
+    columns |= {name: table.labels(name) for name in _DESIGN if table.has(name)}
+    columns |= {
+        "TIME": design.time,
+        "DVID": np.array(names, dtype=object)[design.rows.endpoint[design.row]],
+        "DV": study.observations.value[design.row],
+        "CENS": study.data.side,
+    }
+    whole = pd.concat([pd.DataFrame(columns), found], axis=1)
+    if (integral := kind == terms.CUMULATIVE).any():
+        whole["CUMHAZ"] = whole["ROW"].map(whole[integral].set_index("ROW")["IPRED"])
+    return whole[~integral].sort_values("ROW").reset_index(drop=True)

@@ -1,0 +1,132 @@
+"""Standard errors, what the design cannot identify, and profile intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from scipy.sparse import csgraph
+
+from whereoff.estimation.gradient import Differentiator, Slope
+from whereoff.estimation.objective import Point, UnsolvedError
+from whereoff.estimation.search import descend
+from whereoff.runtime.arrays import Bools, Floats, Ints
+
+LARGEST_SE = 3.0
+"""On the log scale. Past it, a 95% interval would span more than five orders of magnitude."""
+_PROFILE_RISE = float(stats.chi2.ppf(0.95, 1))
+_FARTHEST = 8.0
+
+
+@dataclass(frozen=True)
+class Curvature:
+    hessian: Floats
+    covariance: Floats
+    identified: Bools
+    tangles: list[Ints]
+    """The elements of x that are not identified, grouped where they can trade off."""
+    gain: float
+    """The fall in the objective that a Newton step would bring."""
+    way_down: Floats | None
+    """A direction of negative curvature, if there is one."""
+
+
+def curvature_at(slope_at: Differentiator, slope: Slope) -> Curvature:
+    free = np.flatnonzero(slope_at.objective.space.free)
+    size, unit = len(slope.unit), slope.unit[free]
+    hessian, covariance, identified = (
+        np.zeros((size, size)),
+        np.zeros((size, size)),
+        np.ones(size, bool),
+    )
+    if not len(free):
+        return Curvature(hessian, covariance, identified, [], 0.0, None)
+    for k in free.tolist():
+        hessian[k] = _column(slope_at, slope, k)
+    hessian, block = (hessian + hessian.T) / 2, np.ix_(free, free)
+    values, vectors = np.linalg.eigh(hessian[block] * np.outer(unit, unit))
+
+    def inverse(floor: float) -> Floats:
+        return 2 * vectors / np.maximum(values, floor) @ vectors.T
+
+    # Along an exact ridge, the floor decides how small a share in it spoils a parameter.
+    wide = inverse(1e-4)
+    identified[free] = np.diag(wide) < LARGEST_SE**2
+    covariance[block] = inverse(1e-2) * np.outer(unit, unit)
+    lost = np.flatnonzero(~identified[free])
+    sd = np.sqrt(np.diag(wide))[lost]
+    links = np.abs(wide[np.ix_(lost, lost)] / np.outer(sd, sd)) > 0.3
+    groups, group = csgraph.connected_components(links, directed=False)
+    gradient, way_down = slope.gradient[free] * unit, np.zeros(size)
+    way_down[free] = vectors[:, 0] * unit
+    return Curvature(
+        hessian,
+        covariance,
+        identified,
+        [free[lost[group == i]] for i in range(groups)],
+        float(gradient @ inverse(0.1) @ gradient) / 4,
+        way_down if values[0] < -0.2 else None,
+    )
+
+
+def _column(slope_at: Differentiator, slope: Slope, k: int) -> Floats:
+    """By central differences of the gradient, or one-sided ones at the edge of what solves."""
+    step = min(0.02 * slope.unit[k], 0.1 / np.sqrt(max(slope.information[k, k], 1e-300)))
+    ends = []
+    for move in (step, -step):
+        x = slope.point.x + move * (np.arange(len(slope.unit)) == k)
+        try:
+            ends.append((move, slope_at(slope_at.objective.at(x, slope)).gradient))
+        except UnsolvedError:
+            if ends and not ends[0][0]:
+                raise
+            ends.append((0.0, slope.gradient))
+    (high, up), (low, down) = ends
+    return (up - down) / (high - low)
+
+
+@dataclass(frozen=True)
+class Profile:
+    low: float
+    high: float
+    """Infinite where the objective never rises far enough; NaN where it cannot be followed."""
+    lowest: Point
+
+
+def profile(slope_at: Differentiator, slope: Slope, curvature: Curvature, k: int) -> Profile:
+    """Where the objective has risen by 3.84, with everything else fitted again."""
+    (low, left), (high, right) = (_end(slope_at, slope, curvature, k, side) for side in (-1, 1))
+    return Profile(low, high, min(left, right, key=lambda point: point.value))
+
+
+def _end(
+    slope_at: Differentiator, best: Slope, curvature: Curvature, k: int, side: int
+) -> tuple[float, Point]:
+    """The root of the rise is nearly straight, so Newton's method on it needs few refits."""
+    others = slope_at.objective.space.free & (np.arange(len(best.unit)) != k)
+    path = curvature.covariance[k] / curvature.covariance[k, k] * curvature.identified
+    target, farthest = np.sqrt(_PROFILE_RISE), _FARTHEST * best.unit[k]
+    inside, outside, near, lowest = 0.0, np.inf, best, best.point
+    distance = min(target * np.sqrt(curvature.covariance[k, k]), best.unit[k])
+    for _ in range(25):
+        wanted = best.point.x[k] + side * distance
+        try:
+            x = near.point.x + path * (wanted - near.point.x[k])
+            start = slope_at(slope_at.objective.at(x, near))
+        except UnsolvedError:
+            outside, distance = distance, (inside + distance) / 2
+            continue
+        found = descend(slope_at, start, others, curvature.hessian, 1e-3)
+        lowest = min(lowest, found.point, key=lambda point: point.value)
+        root = np.sqrt(max(found.point.value - best.point.value, 1e-12))
+        if root < target:
+            inside, near = distance, found
+        else:
+            outside = distance
+        newton = distance + (target - root) * 2 * root / max(side * found.gradient[k], 1e-12)
+        if abs(root - target) < 0.01 or (root >= target and outside - inside < 1e-3 * distance):
+            return float(best.point.x[k] + side * np.clip(newton, inside, outside)), lowest
+        if inside >= farthest:
+            return side * np.inf, lowest
+        newton = min(newton, 2 * distance, farthest)
+        distance = newton if inside < newton < outside else (inside + min(outside, farthest)) / 2
+    return np.nan, lowest

@@ -1,0 +1,1 @@
+"""Model files: their equations, their parameters, and the library of ready ones."""

@@ -1,0 +1,161 @@
+"""A model: its file, with every name in it accounted for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from whereoff.model.equations import TIME, Equations, Expression, parse_equations, parse_expression
+from whereoff.model.spec import Correlation, ModelFile
+from whereoff.readers.text import decode_head
+from whereoff.readers.toml import read_toml
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError, suggest
+from whereoff.runtime.provenance import Source, file_hash
+
+DOSE_PROPERTIES = ("fraction", "lag", "duration", "rate")
+
+
+@dataclass(frozen=True)
+class Model:
+    source: Source
+    text: str
+    spec: ModelFile
+    equations: Equations
+    dosing: dict[str, tuple[Expression, ...]]
+    """By route, the expressions of DOSE_PROPERTIES."""
+
+    @property
+    def states(self) -> list[str]:
+        return list(self.equations.rates)
+
+    def expressions(self) -> Iterator[Expression]:
+        yield from self.equations
+        for properties in self.dosing.values():
+            yield from properties
+
+    @cached_property
+    def defined(self) -> list[str]:
+        return [*self.spec.parameters, *self.states, *self.equations.variables, *TIME]
+
+    @cached_property
+    def covariates(self) -> dict[str, str]:
+        """The names that must be columns of the data, each with the place of its first use."""
+        found: dict[str, str] = {}
+        for expression in self.expressions():
+            for name in expression.names:
+                if name not in self.defined:
+                    found.setdefault(name, expression.place)
+        return found
+
+    @cached_property
+    def changing(self) -> set[str]:
+        """The names whose values change between the rows of the data."""
+        found = {*self.states, *TIME}
+        for name, expression in self.equations.variables.items():
+            if found.intersection(expression.names):
+                found.add(name)
+        return found
+
+    @cached_property
+    def lags(self) -> set[str]:
+        """The names that a lag time is made of."""
+        at = DOSE_PROPERTIES.index("lag")
+        found = {name for own in self.dosing.values() for name in own[at].names}
+        for name, expression in reversed(self.equations.variables.items()):
+            if name in found:
+                found.update(expression.names)
+        return found
+
+    def refusal(self, message: str) -> InputError:
+        return InputError(f"{self.source.name}: {message}")
+
+
+def library() -> dict[str, str]:
+    """The text of each ready model, by name."""
+    found = (entry for entry in files("whereoff.model").joinpath("library").iterdir())
+    return {
+        e.name.removesuffix(".toml"): e.read_text("utf-8")
+        for e in sorted(found, key=lambda e: e.name)
+    }
+
+
+def read_model(path: Path) -> Model:
+    spec, text = read_toml(path, ModelFile), decode_head(path)[0].replace("\r\n", "\n")
+    start = re.search(r"""(?m)^[ \t]*equations\s*=\s*("{3}|'{3})?(\n)?""", text)
+    try:
+        equations = parse_equations(
+            spec.equations, text.count("\n", 0, start.end() if start else 0) + 1
+        )
+        dosing = {
+            name: tuple(
+                parse_expression(str(getattr(route, key) or 0.0), f"doses.{name}.{key}")
+                for key in DOSE_PROPERTIES
+            )
+            for name, route in spec.doses.items()
+        }
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+    model = Model(Source(path.name, file_hash(path)), text, spec, equations, dosing)
+    for mistake in _mistakes(model):
+        raise model.refusal(mistake)
+    return model
+
+
+def _mistakes(model: Model) -> Iterator[str]:
+    spec, equations = model.spec, model.equations
+    quantities = {**equations.rates, **equations.variables}
+    for name in spec.parameters:
+        if name in quantities or name in TIME:
+            where = f"defined on {quantities[name].place}" if name in quantities else "the time"
+            yield f"{name} is a parameter, and is also {where}. Rename one of them."
+    for name in spec.observations:
+        if name not in quantities and name not in spec.parameters:
+            yield (
+                f"observations.{name} is not a variable of the equations. "
+                f"{suggest(name, quantities)}"
+            )
+    for name, route in spec.doses.items():
+        if route.into not in equations.rates:
+            yield (
+                f"doses.{name} goes into {route.into}, which has no d/dt. "
+                f"{suggest(route.into, model.states)}"
+            )
+    fixed_in_time = [
+        *equations.initial.values(),
+        *(e for own in model.dosing.values() for e in own),
+    ]
+    for expression in fixed_in_time:
+        for name in model.changing.intersection(expression.names):
+            yield f"{expression.place} uses {name}, but it may use only parameters and columns."
+    for name in [
+        *(e.parameter for e in spec.effects),
+        *(n for c in spec.correlations for n in c.parameters),
+    ]:
+        if name not in spec.parameters:
+            yield f"{name} is not a parameter. {suggest(name, spec.parameters)}"
+    correlated = [name for block in spec.correlations for name in block.parameters]
+    for name in correlated:
+        parameter = spec.parameters[name]
+        if correlated.count(name) > 1 or not parameter.subject_sd:
+            yield f"correlations: {name} needs a subject_sd, and may be listed only once."
+    for block in spec.correlations:
+        pairs = len(block.parameters) * (len(block.parameters) - 1) // 2
+        if len({spec.parameters[name].fixed_sd for name in block.parameters}) > 1:
+            yield (
+                f"correlations: give fixed_sd to all of {', '.join(block.parameters)}, or to none."
+            )
+        if block.values is not None and len(block.values) != pairs:
+            yield f"correlations: {len(block.parameters)} parameters need {pairs} values."
+        if np.linalg.eigvalsh(correlation_matrix(block))[0] <= 1e-8:
+            yield f"correlations: the values {block.values} are impossible together."
+
+
+def correlation_matrix(block: Correlation) -> Floats:
+    lower = np.zeros((len(block.parameters),) * 2)
+    lower[np.tril_indices(len(lower), -1)] = block.values or 0
+    return lower + lower.T + np.eye(len(lower))

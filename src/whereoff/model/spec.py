@@ -1,0 +1,137 @@
+"""The model file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from whereoff.readers.toml import Cell, Cells, Positive, Schema
+
+MAX_PARAMETERS = 100
+
+Spread = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Error = Literal[
+    "additive", "proportional", "combined", "combined1", "lognormal", "binary", "count", "tte"
+]
+CONTINUOUS = ("additive", "proportional", "combined", "combined1", "lognormal")
+
+
+class Prior(Schema):
+    """Normal on the parameter's own scale: of its log, its logit, or itself."""
+
+    median: float
+    sd: Positive
+
+
+class Parameter(Schema):
+    value: float | dict[str, float]
+    transform: Literal["log", "logit", "none"] = "log"
+    lower: float = 0.0
+    upper: float = 1.0
+    fixed: bool = False
+    per_species: bool = False
+    allometry: float | None = None
+    fit_allometry: bool = False
+    subject_sd: Spread = 0.0
+    occasion_sd: Spread = 0.0
+    fixed_sd: bool = False
+    prior: Prior | None = None
+    unit: str | None = None
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        values = list(self.value.values()) if isinstance(self.value, dict) else [self.value]
+        values += [self.prior.median] if self.prior else []
+        low, high = min(values, default=1), max(values, default=1)
+        mistakes = {
+            f'{low:g} is not positive. For a value of any sign, add transform = "none".': (
+                self.transform == "log" and (low < 0 or (low == 0 and not self.fixed))
+            ),
+            f"a logit parameter lies strictly between {self.lower:g} and {self.upper:g}.": (
+                self.transform == "logit" and not self.lower < low <= high < self.upper
+            ),
+            'lower and upper need transform = "logit".': self.transform != "logit"
+            and bool({"lower", "upper"} & self.model_fields_set),
+            "a bounded parameter cannot scale with weight.": self.transform == "logit"
+            and self.allometry is not None,
+            "fit_allometry needs allometry, the exponent to start from.": self.fit_allometry
+            and self.allometry is None,
+            "a value for each species needs per_species = true.": isinstance(self.value, dict)
+            and not self.per_species,
+        }
+        for message, made in mistakes.items():
+            if made:
+                raise ValueError(message)
+        return self
+
+
+class Effect(Schema):
+    parameter: str
+    where: Annotated[dict[str, Cells], Field(min_length=1)]
+    value: Positive = 1.0
+    fixed: bool = False
+    prior: Prior | None = None
+
+
+class Correlation(Schema):
+    parameters: Annotated[list[str], Field(min_length=2)]
+    values: list[Annotated[float, Field(gt=-1, lt=1)]] | None = None
+    """The lower triangle, row by row."""
+
+
+class Route(Schema):
+    into: str
+    fraction: Cell = 1.0
+    lag: Cell = 0.0
+    duration: Cell | None = None
+    rate: Cell | None = None
+    per_kg: bool = False
+
+
+class Observation(Schema):
+    error: Error
+    sd: Spread | dict[str, Spread] | None = None
+    additive_sd: Spread | dict[str, Spread] | None = None
+    proportional_sd: Spread | dict[str, Spread] | None = None
+    ar1: Share | dict[str, Share] | None = None
+    fixed: bool = False
+    per_species: bool = False
+    dvid: Cell | None = None
+    unit: str | None = None
+
+    @property
+    def terms(self) -> dict[str, float | dict[str, float]]:
+        """The parameters of the error, by their keys."""
+        keys = ("sd", "additive_sd", "proportional_sd", "ar1")
+        return {key: value for key in keys if (value := getattr(self, key)) is not None}
+
+    @model_validator(mode="after")
+    def _has_its_terms(self) -> Self:
+        needed = {"additive_sd", "proportional_sd"} if "combined" in self.error else {"sd"}
+        needed = needed if self.error in CONTINUOUS else set()
+        if set(self.terms) - ({"ar1"} if needed else set()) != needed:
+            takes = " and ".join(sorted(needed)) or "no sd and no ar1"
+            raise ValueError(f'error = "{self.error}" takes {takes}.')
+        if not self.per_species and any(isinstance(one, dict) for one in self.terms.values()):
+            raise ValueError("a value for each species needs per_species = true.")
+        return self
+
+
+def _as_table(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"value": value}
+
+
+class ModelFile(Schema):
+    format: Literal[1] = 1
+    equations: str
+    parameters: Annotated[
+        dict[str, Annotated[Parameter, BeforeValidator(_as_table)]],
+        Field(max_length=MAX_PARAMETERS),
+    ] = Field(default_factory=dict)
+    observations: Annotated[dict[str, Observation], Field(min_length=1, max_length=20)]
+    effects: Annotated[list[Effect], Field(max_length=MAX_PARAMETERS)] = Field(default_factory=list)
+    correlations: list[Correlation] = Field(default_factory=list)
+    doses: Annotated[dict[str, Route], Field(max_length=50)] = Field(default_factory=dict)
+    reference_weight: Positive = 1.0
+    covariates: Literal["previous", "next"] = "previous"
+    """Whose value holds between two rows."""

@@ -1,0 +1,158 @@
+"""The solvers against NONMEM, SciPy, closed forms and finite differences."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+from scipy.integrate import solve_ivp
+
+import whereoff
+from tests.helpers import IV, ORAL, PLAIN, design
+from whereoff import InputError
+from whereoff.engine.design import classify
+from whereoff.engine.simulation import bind, simulation_design
+from whereoff.model.model import read_model
+from whereoff.readers.table import from_frame
+
+TIMES = np.array([0.1, 0.5, 1, 3, 8, 24])
+RATES = st.floats(0.05, 5)
+# Adds nothing, but keeps the system from being solved exactly.
+NONLINEAR = "d/dt(idle) = -idle^2\n"
+
+
+def typical(data, model, **options):
+    return whereoff.simulate(data, model, typical=True, **options).values[0]
+
+
+@pytest.mark.parametrize("more", ["", NONLINEAR], ids=["exact", "adaptive"])
+def test_nonmems_dosing_scenarios(shared, model_file, more):
+    folder = shared / "formats/nonmem/dosing_events"
+    route = (
+        '[doses]\niv = { into = "central", lag = "LAGT", fraction = "BIOAV", duration = "DUR2" }\n'
+    )
+    values = "[parameters]\nCL = 1.1\nV = 20\nKA = 1.5\n"
+    model = model_file(ORAL.replace("conc =", f"{more}conc = 1000 *"), values + route + PLAIN)
+    found = whereoff.simulate(folder / "1001.csv", model, typical=True).table
+    expected = whereoff.read(folder / "TAB").table["CP"][found["ROW"] - 1]
+    assert found["ID"].nunique() == 29
+    assert found["DV"].to_numpy() == approx(expected.to_numpy(), rel=1e-4, abs=1e-7)
+
+
+@given(RATES, st.sampled_from([0, 1e-13, 1e-7]))
+def test_equal_rate_constants(model_file, k, gap):
+    data = design(TIMES).assign(KA=k * (1 + gap), CL=10 * k, V=10)
+    expected = 10 * k * TIMES * np.exp(-k * TIMES)
+    assert typical(data, model_file(ORAL, PLAIN)) == approx(expected, rel=1e-11 + 100 * gap, abs=0)
+
+
+@settings(max_examples=15)
+@given(RATES, RATES, st.sampled_from([1.0, 1e5]))
+def test_binding_matches_scipy_also_when_stiff(model_file, ka, km, kon):
+    equations = """d/dt(depot) = -KA * depot
+    binding = KON * (conc * (5 - bound) - 2 * bound)
+    d/dt(conc) = KA * depot - 3 * conc / (KM + conc) - binding + 0.1 * sin(t)^2
+    d/dt(bound) = binding"""
+
+    def rates(t, x):
+        binding = kon * (x[1] * (5 - x[2]) - 2 * x[2])
+        free = ka * x[0] - 3 * x[1] / (km + x[1]) - binding + 0.1 * np.sin(t) ** 2
+        return [-ka * x[0], free, binding]
+
+    expected = solve_ivp(rates, (0, 24), [100, 0, 0], "LSODA", TIMES, rtol=1e-11, atol=1e-13).y[1]
+    data, model = design(TIMES).assign(KA=ka, KM=km, KON=kon), model_file(equations, PLAIN)
+    assert typical(data, model, tolerance=1e-10) == approx(expected, rel=1e-7)
+    assert typical(data, model) == approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    ["CL / V * central", "CL * conc / (1 + conc / 9)", "CL * conc + 1e4 * (conc^2 - side)"],
+    ids=["exact", "explicit", "stiff"],
+)
+@pytest.mark.parametrize(
+    "dose", [{}, {"RATE": 40.0}, {"RATE": -2.0, "SS": 1, "II": 12}, {"ADDL": 2, "II": 5}], ids=str
+)
+@settings(max_examples=2)
+@given(st.lists(st.floats(-0.3, 0.3), min_size=6, max_size=6))
+def test_sensitivities_match_finite_differences(model_file, loss, dose, eta):
+    equations = ORAL.replace("CL / V * central", f"({loss})")
+    equations += "\nd/dt(side) = 1e4 * (conc^2 - side)" * ("side" in loss)
+    values = {"KA": 1.0, "CL": 3.0, "V": 10.0, "F": 0.7, "LAG": 0.25, "D": 1.5}
+    rest = "".join(f"{name} = {{ value = {v}, subject_sd = 1 }}\n" for name, v in values.items())
+    route = '[doses]\npo = { into = "depot", fraction = "F", lag = "LAG", duration = "D" }\n'
+    model = read_model(model_file(equations, f"[parameters]\n{rest}{route}{PLAIN}"))
+    table = from_frame(design([0.7, 4, 9, 14], **{"RATE": 0.0} | dose), "data")
+    bound = bind(model, simulation_design(classify(table, model), model), 1e-10)
+
+    def solve(etas, directions):
+        return bound.solved(bound.solver(bound.inputs(bound.start.effects, etas), directions))
+
+    up, down = (solve(eta + h * np.eye(6), 0)[..., 0] for h in (1e-4, -1e-4))
+    assert solve(np.array([eta]), 6)[0, :, 1:] == approx((up - down).T / 2e-4, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize(("rule", "hours"), [("previous", 2 * 1 + 3 * 2), ("next", 2 * 2 + 3 * 4)])
+def test_a_covariate_that_changes(model_file, rule, hours):
+    data = design([2, 5]).assign(CL=[1, 2, 4], V=10)
+    found = typical(data, model_file(IV, f'covariates = "{rule}"\n{PLAIN}'))
+    assert found[-1] == approx(10 * np.exp(-hours / 10))
+
+
+def test_allometry_subgroups_and_doses_per_kg(model_file):
+    rest = """reference_weight = 2
+    [parameters]
+    CL = { value = { rat = 1, dog = 3 }, per_species = true, allometry = 0.75 }
+    V = { value = 10, allometry = 1 }
+    [[effects]]
+    parameter = "CL"
+    where = { SPECIES = "rat", SEX = "F" }
+    value = 4
+    [doses]
+    iv = { into = "central", per_kg = true }
+    """
+    animals = pd.DataFrame(
+        {"ID": [1, 2, 3], "SPECIES": ["Rat", "rat", "dog"], "SEX": [*"MFF"], "WT": [0.2, 0.3, 9]}
+    )
+    scaled = animals["WT"].to_numpy() / 2
+    expected = 20 * np.exp(-np.array([1, 4, 3]) * scaled**-0.25 / 10)
+    assert typical(design([1], 3).merge(animals), model_file(IV, rest + PLAIN)) == approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("rate", "dose", "message"),
+    [
+        ("conc^2 * (ID == 2) / 100", {}, r"ID 2 at time (1|0\.99).*not finite"),
+        ("log(3 - ID - conc / 100)", {}, "ID 2 at time 0"),
+        ("conc / 10", {"SS": 1, "II": 12}, "ID 1.*steady state|ID 1.*not finite"),
+        ("-conc", {"ADDL": 1e9, "II": 1}, "limit of 100,000 doses"),
+        ("-conc", {"ADDL": 3}, "no II"),
+    ],
+)
+def test_a_failure_names_the_subject_and_the_cause(model_file, rate, dose, message):
+    with pytest.raises(InputError, match=message):
+        typical(design([5], 2, **dose), model_file(f"d/dt(conc) = {rate}", PLAIN))
+
+
+def test_two_processes_share_the_cache_and_mend_a_broken_entry(model_file, tmp_path):
+    model, cache = model_file(IV, PLAIN), tmp_path / "cache"
+    design([5]).assign(CL=2, V=10).to_csv(tmp_path / "data.csv", index=False)
+    code = (
+        "import sys, whereoff; print(whereoff.simulate(*sys.argv[1:], typical=True).values[0, 0])"
+    )
+    command = [sys.executable, "-c", code, tmp_path / "data.csv", model]
+
+    def run(n):
+        env = os.environ | {"WHEREOFF_CACHE": str(cache)}
+        started = [subprocess.Popen(command, env=env, stdout=subprocess.PIPE) for _ in range(n)]
+        return [float(process.communicate()[0]) for process in started]
+
+    assert run(2) == approx([10 / np.e] * 2)
+    (entry,) = cache.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-40])
+    assert run(1) == approx([10 / np.e])

@@ -16,7 +16,7 @@ from whereoff.engine.records import (
     NO_STEADY_STATE,
     Desk,
 )
-from whereoff.engine.simd import call, helper
+from whereoff.engine.simd import call, helper, inlined
 from whereoff.engine.steps import Lanes
 
 
@@ -29,7 +29,7 @@ def empty(code: Code, w: Lanes, desk: Desk, lane: int) -> None:
             w.inflow[d, i, lane] = 0.0
 
 
-@helper
+@inlined
 def enqueue(desk: Desk, lane: int, kind: int, target: int, time: float) -> int:
     own = desk.lanes[lane]
     if own.waiting == MAX_WAITING:
@@ -42,7 +42,7 @@ def enqueue(desk: Desk, lane: int, kind: int, target: int, time: float) -> int:
     return at
 
 
-@helper
+@inlined
 def dequeue(desk: Desk, lane: int, at: int) -> None:
     own = desk.lanes[lane]
     own.waiting -= 1
@@ -53,7 +53,7 @@ def dequeue(desk: Desk, lane: int, at: int) -> None:
             desk.events[lane, at, k, d] = desk.events[lane, own.waiting, k, d]
 
 
-@helper
+@inlined
 def give(code: Code, w: Lanes, desk: Desk, lane: int, record: Any) -> None:
     """Queue one dose of this record, from now. The sensitivities of its times go with it."""
     given, events, c = record.slot >= 0, desk.events[lane], desk.constants[lane]

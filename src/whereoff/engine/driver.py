@@ -17,7 +17,7 @@ from whereoff.engine.records import (
     Inputs,
     Schedule,
 )
-from whereoff.engine.simd import call, get, helper, kernel, put, root, where_less
+from whereoff.engine.simd import call, get, helper, inlined, kernel, put, root, where_less
 from whereoff.engine.steps import Lanes, exact_step, explicit_step, stiff_step
 from whereoff.runtime.arrays import Floats, Ints
 
@@ -45,18 +45,27 @@ def solve(
     for lane in range(LANES):
         desk.lanes[lane].job = -1
     while True:
-        busy = 0
+        # The lanes that need attention are listed first, which keeps the pass over all of them
+        # short.
+        busy = due = 0
         for lane in range(LANES):
+            own, desk.due[due] = desk.lanes[lane], lane
+            waits = own.status != RUNNING or w.t[lane] >= own.stop
+            due += waits if own.job >= 0 else taken < len(jobs)
+        for at in range(due):
+            lane = desk.due[at]
             own = desk.lanes[lane]
             while own.job >= 0 or taken < len(jobs):
                 if own.job < 0:
                     _start(code, schedule, inputs, w, desk, lane, jobs[taken])
                     taken += 1
-                if own.status == RUNNING and w.t[lane] >= own.stop:
+                if own.status == RUNNING:
                     _next_stop(code, schedule, inputs, w, desk, lane, tolerance, out)
                 if own.status == RUNNING:
                     break
                 status[own.job], reached[own.job], own.job = own.status, w.t[lane], -1
+        for lane in range(LANES):
+            own = desk.lanes[lane]
             left = own.stop - w.t[lane] if own.job >= 0 else 0.0
             w.h[lane] = left if code.linear or left < 1.05 * own.step else own.step
             busy += own.job >= 0
@@ -112,7 +121,7 @@ def _start(
         w.peak[i, lane] = 0.0
 
 
-@helper
+@inlined
 def _load(code: Code, inputs: Inputs, w: Lanes, desk: Desk, lane: int, segment: int) -> None:
     """The constants that follow from this segment's parameters and covariates."""
     own, directions = desk.lanes[lane], len(w.x) - 1
@@ -131,7 +140,7 @@ def _load(code: Code, inputs: Inputs, w: Lanes, desk: Desk, lane: int, segment: 
             w.constants[d, k, lane] = desk.constants[lane, d, k]
 
 
-@helper
+@inlined
 def _next_stop(
     code: Code,
     schedule: Schedule,
@@ -195,7 +204,7 @@ def _next_stop(
             dosing.give(code, w, desk, lane, dosed)
 
 
-@helper
+@inlined
 def _take_record(
     code: Code, schedule: Schedule, inputs: Inputs, w: Lanes, desk: Desk, lane: int, out: Floats
 ) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from whereoff.model.model import Model
 from whereoff.runtime.arrays import Bools, Floats, Ints
 
-LANES = 8
+LANES = 16
 """Subjects that are solved side by side, one in each slot of a vector register."""
 
 

@@ -62,6 +62,7 @@ class Desk(NamedTuple):
     """What each lane keeps while it works through its subject's records."""
 
     lanes: np.ndarray
+    due: Ints
     constants: Floats
     events: Floats
     """Lanes by events by (time, value) by (1 + directions)."""
@@ -79,6 +80,7 @@ def new_desk(code: Code, inputs: int, directions: int) -> Desk:
     duals = 1 + directions
     return Desk(
         lanes=np.zeros(LANES, _LANE),
+        due=np.zeros(LANES, np.int64),
         constants=np.zeros((LANES, duals, code.constants)),
         events=np.empty((LANES, MAX_WAITING, 2, duals)),
         codes=np.empty((LANES, MAX_WAITING, 3), np.int64),

@@ -34,6 +34,13 @@ def helper(function: F) -> F:
     return cast(F, _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
 
 
+def inlined(function: F) -> F:
+    """A helper that runs for every record, where passing its arrays would cost more than its work."""
+    return cast(
+        F, _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+    )
+
+
 class _VectorType(types.Type):
     def __init__(self) -> None:
         super().__init__("lanes")

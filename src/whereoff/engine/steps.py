@@ -4,12 +4,24 @@ Arrays are (1 + directions, states, lanes): the values, then their forward sensi
 reads `x`, `constants`, `inflow`, `t` and `h`, and writes `proposed` and `error`.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from whereoff.engine.layout import LANES, Code
-from whereoff.engine.simd import call, get, helper, larger, put, root, size, spread, where_less
+from whereoff.engine.simd import (
+    call,
+    get,
+    helper,
+    inlined,
+    larger,
+    put,
+    root,
+    size,
+    spread,
+    where_less,
+)
 from whereoff.runtime.arrays import Floats
 
 # Dormand and Prince's pair of orders 5 and 4. The last row of weights is also the solution.
@@ -53,7 +65,11 @@ def new_lanes(code: Code, directions: int) -> Lanes:
     n, duals = code.states, 1 + directions
 
     def zeros(*shape: int) -> Floats:
-        return np.zeros((*shape, LANES))
+        # A vector that straddles two cache lines is far slower to store and load again.
+        size = math.prod(shape) * LANES
+        space = np.zeros(size + 8)
+        start = -space.ctypes.data % 64 // 8
+        return space[start : start + size].reshape(*shape, LANES)
 
     return Lanes(
         x=zeros(duals, n),
@@ -74,21 +90,33 @@ def new_lanes(code: Code, directions: int) -> Lanes:
 
 @helper
 def explicit_step(code: Code, w: Lanes, tolerance: float) -> None:
-    directions, rows, h, k = len(w.x) - 1, w.x.size // LANES, get(w.h, 0), w.stages
-    for stage in range(7):
-        for i in range(rows):
-            slope = spread(0)
-            for j in range(stage):
-                slope = slope + _WEIGHTS[stage, j] * get(k, j * rows + i)
-            put(w.proposed, i, get(w.x, i) + h * (slope + _NODES[stage] * get(w.inflow, i)))
-        put(w.constants, 0, get(w.t, 0) + _NODES[stage] * h)
-        call(code.lane_rates, w.proposed, w.constants, k[stage], directions)
+    rows, h, k = w.x.size // LANES, get(w.h, 0), w.stages
+    # Written out, so that each stage is compiled with its own weights as constants.
+    _stage(code, w, 0)
+    _stage(code, w, 1)
+    _stage(code, w, 2)
+    _stage(code, w, 3)
+    _stage(code, w, 4)
+    _stage(code, w, 5)
+    _stage(code, w, 6)
     for i in range(rows):
         slope = spread(0)
         for j in range(7):
             slope = slope + _ERRORS[j] * get(k, j * rows + i)
         put(k, 7 * rows + i, h * slope)
     _measure(code, w, k[7], tolerance)
+
+
+@inlined
+def _stage(code: Code, w: Lanes, stage: int) -> None:
+    rows, h = w.x.size // LANES, get(w.h, 0)
+    for i in range(rows):
+        slope = _NODES[stage] * get(w.inflow, i)
+        for j in range(stage):
+            slope = slope + _WEIGHTS[stage, j] * get(w.stages, j * rows + i)
+        put(w.proposed, i, get(w.x, i) + h * slope)
+    put(w.constants, 0, get(w.t, 0) + _NODES[stage] * h)
+    call(code.lane_rates, w.proposed, w.constants, w.stages[stage], len(w.x) - 1)
 
 
 @helper

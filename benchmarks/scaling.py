@@ -1,4 +1,4 @@
-"""Time and peak memory of `whereoff species`, from files to the written report.
+"""Time and peak memory of `whereoff species` and `whereoff fit`, from files to the written report.
 
 python -m benchmarks.scaling     (Linux or macOS)
 """
@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import pk
+from benchmarks import coverage, pk
 
 REPLICATES = 1000
+SUBJECTS = (40, 400, 4000)
 OBSERVATIONS = (1_000, 10_000)
 
 
@@ -41,6 +42,19 @@ def measure(arguments, folder):
     return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
+def fits():
+    print("\n| Subjects fitted | Seconds | Peak MB |\n|---|---|---|")
+    for subjects in SUBJECTS:
+        with tempfile.TemporaryDirectory() as folder:
+            data, model = coverage.study(np.random.default_rng(1), subjects)
+            data.to_csv(Path(folder, "data.csv"), index=False)
+            Path(folder, "model.toml").write_text(model)
+            seconds, peak = measure(
+                ["-m", "whereoff", "fit", "data.csv", "--model", "model.toml"], folder
+            )
+            print(f"| {subjects:,} | {seconds:.1f} | {peak:,.0f} |", flush=True)
+
+
 def main():
     commands = {
         "whereoff species": ["-m", "whereoff", "species", "data.csv", "--simulations", "sims.csv"],
@@ -61,3 +75,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    fits()

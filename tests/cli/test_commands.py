@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 import pytest
 
-from tests.helpers import dog_doubled, places, study, verdicts
+from tests.helpers import design, dog_doubled, places, study, verdicts
 from whereoff.cli.app import main
 
 
@@ -105,3 +105,25 @@ def test_the_chain_demo_finds_its_faults(whereoff, tmp_path):
 def test_help_does_not_load_the_numerical_libraries():
     script = "import sys, whereoff.cli.app; print({'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_from_a_ready_model_to_a_fit(whereoff, tmp_path):
+    assert "turnover-inhibit-loss" in whereoff("models")[1]
+    assert whereoff("models 1cpt-iv m.toml")[0] == 0
+    assert "1cpt-iv" in whereoff("models 1cpt_iv")[2]
+    data = design(subjects=20).assign(WT=70)
+    data.to_csv("pk.csv", index=False)
+    assert whereoff("simulate pk.csv --model m.toml --typical --replicates 3")[0] == 2
+    assert whereoff("simulate pk.csv --model m.toml --replicates 1 --out s")[0] == 0
+    assert "no column DV" in whereoff("fit pk.csv --model m.toml")[2]
+    data.loc[data["EVID"] == 0, "DV"] = pd.read_csv("s/simulations.csv")["DV"].to_numpy()
+    data.to_csv("pk.csv", index=False, sep=";", decimal=",")
+    code, out, _ = whereoff("fit pk.csv --model m.toml --profile --out f")
+    assert (code, out.split(":")[0]) == (0, "The fit converged")
+    low, high = results(tmp_path / "f")["fit"]["parameters"]["CL"]["interval"]
+    assert low < 5 < high
+
+
+def test_a_diagnosis_from_tables_does_not_load_the_compiler():
+    code = "import sys, whereoff.api.species, whereoff.report.pages; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

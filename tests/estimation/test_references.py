@@ -60,3 +60,13 @@ def test_what_the_pfbs_design_cannot_identify(shared, tmp_path):
     assert ["KA[monkey]"] in found["unidentified"]
     assert found["parameters"]["KA[monkey]"]["interval"] is None
     assert found["parameters"]["KA[rat]"]["interval"] is not None
+
+
+def test_a_profile_passes_a_change_of_mode_and_may_reach_zero(shared, tmp_path):
+    case = references.load(shared, "pfbs-cross-species")
+    found = whereoff.fit(case.data, case.write(tmp_path / "m.toml"), profile=True)
+    spread = found.estimates.set_index("name").loc["V1 subject_sd"]
+    assert spread["profile_lower"] == 0
+    case.model["parameters"]["V1"] |= {"subject_sd": spread["profile_upper"], "fixed_sd": True}
+    held = whereoff.fit(case.data, case.write(tmp_path / "m.toml"))
+    assert held.found.point.ofv - found.found.point.ofv == approx(3.84, abs=0.1)

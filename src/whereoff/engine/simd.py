@@ -1,7 +1,7 @@
 """A vector of LANES numbers for Numba, and a way to call a model's compiled code.
 
-LLVM does not reliably vectorise loops of eight over arrays that might overlap. With this type the
-solvers read as if for one subject, and run for eight.
+LLVM does not reliably vectorise short loops over arrays that might overlap. With this type the
+solvers read as if for one subject, and run for all lanes.
 """
 
 import operator
@@ -35,7 +35,7 @@ def helper(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """A helper that runs for every record, where passing its arrays would cost more than its work."""
+    """A helper that runs so often that passing its arrays would cost more than its work."""
     return cast(
         F, _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
     )

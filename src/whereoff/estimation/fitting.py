@@ -77,7 +77,7 @@ def fit(study: Study, seed: int, with_profiles: bool = False) -> Fit:
         best, curvature = optimum.slope, curvature_at(slope_at, optimum.slope)
         wanted = space.free & curvature.identified & ~space.of_kind("correlation") & with_profiles
         profiles = {
-            k: profile(slope_at, best, curvature, k) for k in np.flatnonzero(wanted).tolist()
+            k: profile(slope_at, best, curvature, k, rng) for k in np.flatnonzero(wanted).tolist()
         }
         nearby = [*_probes(slope_at, best, curvature), *(one.lowest for one in profiles.values())]
         lower = min([best.point, *nearby], key=lambda point: point.value)

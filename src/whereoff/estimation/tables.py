@@ -47,8 +47,8 @@ def estimates_table(
         ends = np.full((2, len(table)), np.nan)
         for k, found in profiles.items():
             ends[:, k] = found.low, found.high
-        ends = np.where(np.isinf(ends), np.nan, ends)
-        table["profile_lower"], table["profile_upper"] = map(space.back, ends)
+        low, high = map(space.back, ends)
+        table["profile_lower"], table["profile_upper"] = low, np.where(high > 1e300, np.inf, high)
     return table
 
 

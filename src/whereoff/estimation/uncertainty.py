@@ -92,17 +92,31 @@ class Profile:
     lowest: Point
 
 
-def profile(slope_at: Differentiator, slope: Slope, curvature: Curvature, k: int) -> Profile:
+def profile(
+    slope_at: Differentiator, slope: Slope, curvature: Curvature, k: int, rng: np.random.Generator
+) -> Profile:
     """Where the objective has risen by 3.84, with everything else fitted again."""
-    (low, left), (high, right) = (_end(slope_at, slope, curvature, k, side) for side in (-1, 1))
+    (low, left), (high, right) = (
+        _end(slope_at, slope, curvature, k, side, rng) for side in (-1, 1)
+    )
     return Profile(low, high, min(left, right, key=lambda point: point.value))
 
 
 def _end(
-    slope_at: Differentiator, best: Slope, curvature: Curvature, k: int, side: int
+    slope_at: Differentiator,
+    best: Slope,
+    curvature: Curvature,
+    k: int,
+    side: int,
+    rng: np.random.Generator,
 ) -> tuple[float, Point]:
     """The root of the rise is nearly straight, so Newton's method on it needs few refits."""
-    others = slope_at.objective.space.free & (np.arange(len(best.unit)) != k)
+    objective = slope_at.objective
+    others = objective.space.free & (np.arange(len(best.unit)) != k)
+
+    def refit(start: Point) -> Slope:
+        return descend(slope_at, slope_at(start), others, curvature.hessian, 1e-3)
+
     path = curvature.covariance[k] / curvature.covariance[k, k] * curvature.identified
     target, farthest = np.sqrt(_PROFILE_RISE), _FARTHEST * best.unit[k]
     inside, outside, near, lowest = 0.0, np.inf, best, best.point
@@ -111,19 +125,25 @@ def _end(
         wanted = best.point.x[k] + side * distance
         try:
             x = near.point.x + path * (wanted - near.point.x[k])
-            start = slope_at(slope_at.objective.at(x, near))
+            found = refit(objective.at(x, near))
+            # An end must not rest on a subject's having been left in a poor mode.
+            if found.point.value - best.point.value > _PROFILE_RISE - 0.1:
+                point = objective.with_best_modes(
+                    found.point, objective.from_afar(found.point, rng)
+                )
+                found = found if point is found.point else refit(point)
         except UnsolvedError:
             outside, distance = distance, (inside + distance) / 2
             continue
-        found = descend(slope_at, start, others, curvature.hessian, 1e-3)
         lowest = min(lowest, found.point, key=lambda point: point.value)
         root = np.sqrt(max(found.point.value - best.point.value, 1e-12))
         if root < target:
             inside, near = distance, found
+            outside = np.inf if outside - inside < 0.02 * distance else outside  # It was a jump.
         else:
             outside = distance
         newton = distance + (target - root) * 2 * root / max(side * found.gradient[k], 1e-12)
-        if abs(root - target) < 0.01 or (root >= target and outside - inside < 1e-3 * distance):
+        if abs(root - target) < 0.01 or (root >= target and outside - inside < 0.02 * distance):
             return float(best.point.x[k] + side * np.clip(newton, inside, outside)), lowest
         if inside >= farthest:
             return side * np.inf, lowest

@@ -115,6 +115,7 @@ def x_scale(axes: Axes, x: pd.Series) -> None:
             axes.set_xscale(
                 "symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.5
             )
+            axes.set_xlim(-0.03 * positive.min(), 1.3 * positive.max())
             axes.xaxis.set_major_formatter(ticker.FuncFormatter(lambda value, _: number(value)))
     else:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(4))

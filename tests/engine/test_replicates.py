@@ -32,12 +32,22 @@ def draws(model_file, equations, rest, data=ROWS):
 @pytest.mark.parametrize("animals", [1, 4])
 def test_errors(model_file, error, law, animals):
     y = draws(model_file, "y = 0.5", f"[observations.y]\nerror = {error}", ROWS.assign(N=animals))
-    assert (
-        np.median(y) == approx(0.5, abs=0.01)
-        if "sd" in error
-        else y.mean() == approx(0.5, abs=0.01)
+    assert y.mean() == approx(law.mean(), abs=0.01)
+    assert y.std() == approx(law.std() / animals**0.5, rel=0.03)
+
+
+@pytest.mark.parametrize("effects", [1, 2, 5])
+def test_a_group_mean_is_that_of_its_animals(model_file, effects):
+    names = "ABCDE"[:effects]
+    rest = "".join(
+        f"{name} = {{ value = 1, subject_sd = {0.5 / effects**0.5} }}\n" for name in names
     )
-    assert y.std() == approx(law.std() / animals**0.5, rel=0.06 if "log" in error else 0.02)
+    model = (
+        f"y = exp(-TIME / 2 * {' * '.join(names)})",
+        f'[parameters]\n{rest}[observations.y]\nerror = "lognormal"\nsd = 0.4',
+    )
+    animals, means = (draws(model_file, *model, ROWS.assign(N=n)) for n in (1, 10))
+    assert means.mean(axis=0) == approx(animals.mean(axis=0), rel=0.02)
 
 
 def test_correlations_between_effects_occasions_and_errors(model_file):

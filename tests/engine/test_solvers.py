@@ -1,5 +1,6 @@
 """The solvers against NONMEM, SciPy, closed forms and finite differences."""
 
+import io
 import os
 import subprocess
 import sys
@@ -156,3 +157,63 @@ def test_two_processes_share_the_cache_and_mend_a_broken_entry(model_file, tmp_p
     (entry,) = cache.iterdir()
     entry.write_bytes(entry.read_bytes()[:-40])
     assert run(1) == approx([10 / np.e])
+
+
+@pytest.mark.parametrize(
+    "window", ["(t > START) * (t < START + 0.01)", "(late >= 0 && 2 * late < 0.02)"]
+)
+def test_a_short_window_in_time_is_not_stepped_over(model_file, window):
+    equations = f"late = t - START\nd/dt(conc) = 100 * {window} - 0.1 * conc"
+    rest = f"[parameters]\nSTART = {{ value = 24, subject_sd = 1 }}\n{PLAIN}"
+    model, table = read_model(model_file(equations, rest)), from_frame(design([48])[1:], "data")
+    bound = bind(model, simulation_design(classify(table, model), model))
+    found = bound.solved(bound.solver(bound.inputs(bound.start.effects, np.zeros((1, 1))), 1))
+    expected = 1000 * np.expm1(0.001) * np.exp(-2.4)
+    assert found[0, 0] == approx([expected, 2.4 * expected], rel=1e-5)
+
+
+def rows(text):
+    return pd.read_csv(io.StringIO(text.replace(";", "\n")), na_values=".")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("ID,TIME,AMT,CMT;1,0,100,2;1,1,.,2;2,0,100,.;2,1,.,2", [10 / np.e, 10 / np.e]),
+        ("ID,TIME,AMT,EVID,CMT;1,0,100,.,2;1,2,.,0,2", [10 / np.e**2]),
+        ("ID,TIME,AMT,AMT_UNIT,WT,CMT;1,0,100,MG/KG bw,2,2;1,2,.,.,2,2", [20 / np.e**2]),
+        ("ID,TIME,AMT,CMT;1,2,.,2;1,0,100,2;1,1,100,2", [10 / np.e**2 + 10 / np.e]),
+        ("ID,TIME,AMT,EVID;1,0,100,1;1,1,100,0;1,2,.,0", "EVID is 0"),
+        ("ID,TIME,AMT;1,0,100;1,1,.;1,0.1,100;1,1,.", "clock starts again"),
+        ("ID,TIME,AMT,AMT_UNIT;1,0,100,mg;1,1,100,ug;1,2,.,.", "one unit"),
+        ("ID,TIME,AMT,CMT;1,0,100,1;1,1,.,2;1,1,.,3", "dvid = 1"),
+    ],
+)
+def test_datasets_as_they_are_typed(model_file, text, expected):
+    data, model = rows(text).assign(KA=1, CL=10, V=10), model_file(ORAL, PLAIN)
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            typical(data, model)
+    else:
+        assert typical(data, model) == approx(expected)
+
+
+def test_a_missing_sample_still_gives_its_covariates(model_file):
+    data = rows("ID,TIME,MDV,K;1,0,1,0.1;1,10,0,0.05")
+    model = model_file("d/dt(conc) = -K * conc\nconc(0) = 10", PLAIN)
+    assert typical(data, model) == approx([10 / np.e])
+
+
+def test_a_subgroup_may_be_absent_but_not_spelt_otherwise(model_file):
+    rest = (
+        '[parameters]\nCL = 1\nV = 9\nF = 1\n[[effects]]\nparameter = "V"\nwhere = { SEX = "F" }\n'
+    )
+    model = model_file(IV, rest + PLAIN)
+    details = whereoff.simulate(design().assign(SEX="M"), model).answer.details
+    assert details == [
+        "No equation and no entry of [doses] uses F.",
+        "No row matches the effect V[SEX=F].",
+    ]
+    for sex in ("Female", 2):
+        with pytest.raises(InputError, match="no row has SEX"):
+            typical(design().assign(SEX=sex), model)

@@ -42,12 +42,47 @@ def test_one_way_random_effects(model_file):
     assert [one["value"], one["se"], one["subject_sd"]] == approx(expected, rel=2e-3)
 
 
-def test_with_one_sample_each_two_spreads_cannot_be_told_apart(model_file):
-    found = whereoff.fit(SAMPLE, model_file("y = A", MEAN.format(", subject_sd = 1") + "sd = 1"))
+@pytest.mark.parametrize(("between", "within"), [(1, 1), (3, 0.3), (0.3, 3)])
+def test_with_one_sample_each_two_spreads_cannot_be_told_apart(model_file, between, within):
+    model = model_file("y = A", MEAN.format(f", subject_sd = {between}") + f"sd = {within}")
+    found = whereoff.fit(SAMPLE, model)
     assert found.to_dict()["fit"]["unidentified"] == [["A subject_sd", "y sd"]]
     assert list(found.estimates["se"]) == approx(
         [Y.std() / 24**0.5, np.nan, np.nan], rel=2e-3, nan_ok=True
     )
+
+
+def test_an_infinite_estimate_gets_no_interval(model_file):
+    model = model_file("y = expit(A)", MEAN.format("").replace("additive", "binary"))
+    assert whereoff.fit(SAMPLE.assign(DV=0), model).to_dict()["fit"]["unidentified"] == [["A"]]
+
+
+def test_a_hazard_with_a_pole_at_zero(model_file):
+    rest = '[parameters]\nH = 0.2\nG = 1.2\n[observations.h]\nerror = "tte"'
+    times = 10 * np.random.default_rng(1).weibull(0.6, 100)
+    data = pd.DataFrame({"ID": range(100), "TIME": times, "DV": 1})
+    found = whereoff.fit(data, model_file("h = H * G * (H * t)^(G - 1)", rest))
+    shape, _, scale = stats.weibull_min.fit(times, floc=0)
+    assert list(found.estimates["value"]) == approx([1 / scale, shape], rel=2e-3)
+
+
+def test_a_hazard_outlasts_a_reset(model_file):
+    model = model_file("d/dt(x) = -x\nh = 0.1 + 0 * x", '[observations.h]\nerror = "tte"')
+    data = design([20], TIME=10, EVID=4).assign(DV=1)
+    assert whereoff.fit(data, model, evaluate=True).residuals["CUMHAZ"][0] == approx(2)
+
+
+def test_arithmetic_means_beside_individuals(model_file):
+    rest = (
+        "[parameters]\nCL = { value = 1, subject_sd = 0.5 }\nV = 10\n[observations.conc]\n"
+        'error = "lognormal"\nsd = 0.4'
+    )
+    model = model_file(IV, rest)
+    animals = observed(design([1, 4, 12, 24], 420), model)
+    group = np.where(animals["ID"] > 20, 100 + (animals["ID"] - 21) // 10, animals["ID"])
+    data = animals.assign(ID=group).groupby(["ID", "TIME"], as_index=False).mean()
+    found = whereoff.fit(data.assign(N=np.where(data["ID"] < 100, 1, 10)), model).estimates
+    assert (np.abs(found["value"] - [1, 10, 0.5, 0.4]) < 3 * found["se"]).all()
 
 
 def test_bioavailability_needs_an_intravenous_arm(model_file):

@@ -13,6 +13,7 @@ from whereoff.api.models import read_inputs
 from whereoff.api.result import Result
 from whereoff.engine import simulation
 from whereoff.engine.design import classify
+from whereoff.engine.slips import slips
 from whereoff.engine.solver import TOLERANCE
 from whereoff.readers.load import Input
 from whereoff.readers.replicates import MAX_VALUES
@@ -35,8 +36,7 @@ class SimulationResult(Result):
     times: Floats
     values: Floats
     """Replicates by observations, like `times`."""
-    typical: bool
-    provenance: dict[str, Any]
+    summary: fits.SimulationSummary
     main_file = "simulations.csv"
 
     @cached_property
@@ -46,12 +46,10 @@ class SimulationResult(Result):
 
     @property
     def answer(self) -> Answer:
-        return fits.simulation_answer(len(self.values), len(self.rows), self.typical)
+        return fits.simulation_answer(self.summary)
 
     def to_dict(self) -> dict[str, Any]:
-        return fits.simulation_content(
-            len(self.values), len(self.rows), self.typical, self.provenance
-        )
+        return fits.simulation_content(self.summary)
 
     def files(self) -> dict[str, Content]:
         pieces = map(self._piece, row_slices(*self.values.shape))
@@ -114,7 +112,8 @@ def simulate(
     row, endpoint, times, values = _collected(bound, drawn, n, rng)
     settings = {"replicates": n, "typical": typical, "tolerance": tolerance}
     made_from = provenance([*table.sources(rows.dropped()), found.source], seed, settings)
-    return SimulationResult(_labels(bound, row, endpoint), times, values, typical, made_from)
+    summary = fits.SimulationSummary(n, len(row), typical, slips(bound), made_from)
+    return SimulationResult(_labels(bound, row, endpoint), times, values, summary)
 
 
 def _collected(

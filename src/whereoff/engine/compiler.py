@@ -82,6 +82,8 @@ def _build(model: Model) -> tuple[dict[str, Any], bytes]:
     facts = {
         "constants": len(found.setup.outputs),
         "linear": found.linear,
+        "timed": found.timed,
+        "breaks": found.breaks,
         "sinks": found.sinks,
         "seen": found.seen,
     }
@@ -128,6 +130,9 @@ def _load(model: Model, facts: dict[str, Any], machine_code: bytes) -> tuple[Cod
         first_initial=facts["constants"] - states - 4 * len(model.dosing),
         outputs=observations + states - len(model.states),
         linear=facts["linear"],
+        timed=facts["timed"],
+        breaks=facts["breaks"],
+        hazards=states - len(model.states),
         sink=np.array(facts["sinks"], dtype=bool),
         floor=np.where(np.array(facts["seen"], dtype=bool), _SEEN, _UNSEEN),
         cleared=np.array(

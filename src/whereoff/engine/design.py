@@ -68,8 +68,9 @@ def classify(table: Table, model: Model, ids: IdRule | None = None) -> Rows:
         "marked missing (MDV is not 0)": np.nan_to_num(optional_numbers(table, "MDV")) != 0,
     }
     reason = np.where(pd.notna(stated), stated, first_reasons(len(table), reasons))
-    endpoint, unknown = _endpoints(table, model, pd.isna(reason))
-    reason[unknown] = "its DVID is not an observation of the model"
+    subject = subjects(table, np.ones(len(table), bool), ids)
+    endpoint, unknown = _endpoints(table, model, pd.isna(reason), subject)
+    reason[unknown] = "its DVID or CMT is not an observation of the model"
     table.refuse(
         np.isnan(time) & timed & (pd.isna(reason) | (evid != 0)),
         "TIME",
@@ -77,7 +78,7 @@ def classify(table: Table, model: Model, ids: IdRule | None = None) -> Rows:
     )
     return Rows(
         table,
-        subjects(table, np.ones(len(table), bool), ids),
+        subject,
         evid,
         np.nan_to_num(time),
         endpoint,
@@ -85,7 +86,7 @@ def classify(table: Table, model: Model, ids: IdRule | None = None) -> Rows:
     )
 
 
-def _endpoints(table: Table, model: Model, observed: Bools) -> tuple[Ints, Bools]:
+def _endpoints(table: Table, model: Model, observed: Bools, subject: Ints) -> tuple[Ints, Bools]:
     """Matched on DVID, or else CMT, by an observation's name or its dvid."""
     observations = model.spec.observations
     known = {label_key(name): i for i, name in enumerate(observations)}
@@ -95,13 +96,12 @@ def _endpoints(table: Table, model: Model, observed: Bools) -> tuple[Ints, Bools
         if o.dvid is not None
     }
     stated = any(one.dvid is not None for one in observations.values())
-    column = (
-        "DVID"
-        if table.has("DVID")
-        else "CMT"
-        if table.has("CMT") and len(observations) > 1
-        else None
-    )
+    column = "DVID" if table.has("DVID") else None
+    if column is None and table.has("CMT"):
+        # Between subjects, CMT may only repeat where the dose went.
+        kinds = pd.Series(table.labels("CMT")[observed], dtype=object)
+        several = kinds.groupby(subject[observed] * (not stated)).nunique().max() > 1
+        column = "CMT" if several or len(observations) > 1 else None
     nowhere = np.zeros(len(table), bool)
     if column is None:
         return np.full(len(table), 0 if len(observations) == 1 else -1), nowhere
@@ -136,7 +136,7 @@ def lay_out(
     is_event = np.isin(rows.subject, rows.subject[row])
     is_event[row] = False
     # A row that is neither predicted nor a dose still carries its covariates.
-    events = np.flatnonzero(is_event & ((rows.evid != 0) | (rows.time > 0)))
+    events = np.flatnonzero(is_event & ((rows.evid != 0) | (optional_numbers(table, "TIME") >= 0)))
     source, when = np.append(events, row), np.append(rows.time[events], time)
     period = _periods(rows)
     order = np.lexsort((source, when, period[source], rows.subject[source]))
@@ -190,19 +190,21 @@ def _periods(rows: Rows) -> Ints:
     subject, time, evid = rows.subject[order], rows.time[order], rows.evid[order]
     period = np.empty(len(order), np.int64)
     period[order] = np.cumsum(evid >= 3)
-    back = (
-        np.flatnonzero((subject[1:] == subject[:-1]) & (time[1:] < time[:-1]) & (evid[1:] == 1)) + 1
-    )
-    if len(back):
-        doses = (
-            pd.DataFrame({"s": subject, "p": period[order], "t": time, "e": evid})
-            .duplicated()
-            .to_numpy()
-        )
+    back = np.append(False, (subject[1:] == subject[:-1]) & (time[1:] < time[:-1]))
+    if (back & (evid == 1)).any():
+        own = pd.DataFrame({"s": subject, "p": period[order], "t": time, "e": evid})
+        earlier_doses = (own["e"] == 1).groupby([own["s"], own["p"]]).cumsum() > 1
+        later_samples = (own["e"] == 0)[::-1].groupby(own["s"]).cumsum().sort_index() > 0
+        # Rows that are merely out of order go back in time at samples too.
+        in_order = np.bincount(subject, back & (evid == 0))[subject] == 0
+        restarts = own.duplicated() | (earlier_doses & later_samples & in_order)
         again = np.zeros(len(order), bool)
-        again[order[back[doses[back]]]] = True
+        again[order] = back & (evid == 1) & restarts
         rows.table.refuse(
-            again, "TIME", "so the clock starts again at this dose. Mark it with EVID 4."
+            again,
+            "TIME",
+            "so the clock starts again at this dose. Mark it with EVID 4, or sort the "
+            "rows by time.",
         )
     return period
 

@@ -21,10 +21,10 @@ from whereoff.engine.steps import Lanes
 
 
 @helper
-def empty(code: Code, w: Lanes, desk: Desk, lane: int) -> None:
-    """Back to the initial values, with nothing flowing in."""
+def empty(code: Code, w: Lanes, desk: Desk, lane: int, states: int) -> None:
+    """The first `states` back to their initial values, with nothing flowing in."""
     for d in range(len(w.x)):
-        for i in range(code.states):
+        for i in range(states):
             w.x[d, i, lane] = desk.constants[lane, d, code.first_initial + i]
             w.inflow[d, i, lane] = 0.0
 
@@ -131,7 +131,7 @@ def start_steady_state(code: Code, w: Lanes, desk: Desk, lane: int, record: Any)
         for i in range(code.states):
             saved[0, d, i], saved[1, d, i] = w.x[d, i, lane], w.inflow[d, i, lane]
             saved[2, d, i] = 0.0
-    empty(code, w, desk, lane)
+    empty(code, w, desk, lane, code.states)
     own.waiting = own.frozen = own.waited = own.waiting if record.ss == 2 else 0
     own.cycle, own.change, own.period = 1, 1.0, record.interval if record.interval else 1.0
     if not record.interval:

@@ -23,6 +23,7 @@ from whereoff.runtime.arrays import Floats, Ints
 
 # Past this many explicit steps between two events, the stiff method is the cheaper one.
 _STIFF_AFTER = 600
+_LONGEST_SHARE = 0.05
 
 
 @kernel
@@ -67,6 +68,8 @@ def solve(
         for lane in range(LANES):
             own = desk.lanes[lane]
             left = own.stop - w.t[lane] if own.job >= 0 else 0.0
+            if code.timed:  # A long step over a quiet stretch could miss a short pulse.
+                own.step = min(own.step, _LONGEST_SHARE * (abs(w.t[lane]) + 1))
             w.h[lane] = left if code.linear or left < 1.05 * own.step else own.step
             busy += own.job >= 0
         if not busy:
@@ -116,7 +119,7 @@ def _start(
     record = schedule.records[own.record]
     own.stop = w.t[lane] = min(record.time, 0.0)
     _load(code, inputs, w, desk, lane, record.segment)
-    dosing.empty(code, w, desk, lane)
+    dosing.empty(code, w, desk, lane, code.states)
     for i in range(code.states):
         w.peak[i, lane] = 0.0
 
@@ -162,7 +165,9 @@ def _next_stop(
             own.status = SOLVED
             return
         record, now, first = schedule.records[own.record], w.t[lane], -1
-        due = record.time + own.period if own.cycle else now if record.reset else record.time
+        due = record.time + own.period if own.cycle else record.time
+        if record.reset and not own.cycle:  # Only a hazard outlasts a reset.
+            due = max(due, now) if code.hazards else now
         own.stop, slack = due, 1e-12 * (1 + abs(due))
         for at in range(own.frozen, own.waiting):
             when, yields = (
@@ -174,6 +179,8 @@ def _next_stop(
         if own.stop > now + slack and code.states:
             if schedule.look_ahead:
                 _load(code, inputs, w, desk, lane, record.segment)
+            if code.breaks:
+                _mind_breaks(code, w, desk, lane)
             return
         dosed = record
         if first >= 0 and desk.codes[lane, first, 0] != REPEAT:
@@ -204,6 +211,25 @@ def _next_stop(
             dosing.give(code, w, desk, lane, dosed)
 
 
+@helper
+def _mind_breaks(code: Code, w: Lanes, desk: Desk, lane: int) -> None:
+    """Stop at the next jump in the rates. One that is now moves the sensitivities."""
+    own, now, constants = desk.lanes[lane], w.t[lane], desk.constants[lane]
+    slack = 1e-12 * (1 + abs(now))
+    for k in range(1, 1 + code.breaks):
+        if now + slack < constants[0, k] < own.stop - slack:
+            own.stop = constants[0, k]
+        if abs(constants[0, k] - now) <= slack and len(w.x) > 1:
+            for i in range(code.states):
+                desk.state[0, i] = w.x[0, i, lane]
+            for side in range(2):
+                constants[0, 0] = now + (4 * side - 2) * slack
+                call(code.rates, desk.state, constants, desk.slopes[side], 0)
+            for d in range(1, len(w.x)):
+                for i in range(code.states if constants[d, k] else 0):
+                    w.x[d, i, lane] += (desk.slopes[0, i] - desk.slopes[1, i]) * constants[d, k]
+
+
 @inlined
 def _take_record(
     code: Code, schedule: Schedule, inputs: Inputs, w: Lanes, desk: Desk, lane: int, out: Floats
@@ -213,7 +239,7 @@ def _take_record(
     w.t[lane] = record.time
     _load(code, inputs, w, desk, lane, record.segment)
     if record.reset:
-        dosing.empty(code, w, desk, lane)
+        dosing.empty(code, w, desk, lane, code.states - code.hazards)
         own.waiting = 0
     if record.ss:
         dosing.start_steady_state(code, w, desk, lane, record)

@@ -17,10 +17,13 @@ MAX_DOSES = 100_000
 
 def event_codes(table: Table) -> Floats:
     """EVID; or without it, 1 where there is an amount. nlmixr2's codes above 100 are doses."""
-    if not table.has("EVID"):
-        dosed = np.nan_to_num(optional_numbers(table, "AMT")) != 0
-        return 1.0 * (dosed | (np.nan_to_num(optional_numbers(table, "SS")) != 0))
-    evid = np.nan_to_num(table.numbers("EVID"))
+    amount = np.nan_to_num(optional_numbers(table, "AMT")) != 0
+    implied = 1.0 * (amount | (np.nan_to_num(optional_numbers(table, "SS")) != 0))
+    evid = optional_numbers(table, "EVID")
+    evid = np.where(np.isnan(evid), implied, evid)
+    # An amount on every observation only describes the subject's dose.
+    if not amount[evid == 0].all():
+        table.refuse(amount & (evid == 0), "AMT", "but EVID is 0. A dose needs a row with EVID 1.")
     classic = (evid > 100) & (evid < 10_000) & (evid % 100 == 1)
     table.refuse(~np.isin(evid, range(5)) & ~classic, "EVID", "but it must be 0, 1, 2, 3 or 4.")
     return np.where(classic, 1, evid)
@@ -77,10 +80,8 @@ def dose_fields(
     ]
     for bad, name, problem in checks:
         doses.refuse(bad, name, problem)
-    per_kg = has["per_kg"] | (
-        doses.labels("AMT_UNIT") == "mg/kg" if doses.has("AMT_UNIT") else False
-    )
-    doses.refuse(per_kg & np.isnan(weight), "AMT", "a dose per kg, but the row has no WT.")
+    per_kg = has["per_kg"] | _stated_per_kg(doses)
+    doses.refuse(per_kg & ~(weight > 0), "AMT", "a dose per kg, but the row has no positive WT.")
     scale = np.where(per_kg, weight, 1)
     return {
         "amount": np.nan_to_num(amount) * scale,
@@ -90,6 +91,16 @@ def dose_fields(
     }
 
 
+def _stated_per_kg(doses: Table) -> Bools:
+    if not doses.has("AMT_UNIT"):
+        return np.zeros(len(doses), bool)
+    units = pd.Series(doses.labels("AMT_UNIT"), dtype=object).fillna("").str.casefold()
+    amounts = units.str.split("/").str[0].str.strip()
+    other = (amounts != "") & (amounts != next(filter(None, amounts), ""))
+    doses.refuse(other.to_numpy(bool), "AMT_UNIT", "unlike the first dose. Give AMT in one unit.")
+    return units.str.contains(r"/\s*kg").to_numpy(bool)
+
+
 def _targets(doses: Table, model: Model) -> tuple[Ints, Ints]:
     """Each dose's state, and its entry in [doses] or -1."""
     into = [model.states.index(route.into) for route in model.spec.doses.values()]
@@ -97,11 +108,13 @@ def _targets(doses: Table, model: Model) -> tuple[Ints, Ints]:
     if into and doses.has("ROUTE"):
         route = _looked_up(doses, "ROUTE", names, "but [doses] has no such route.")
         return np.array(into)[route], route
-    if doses.has("CMT") and pd.notna(doses.labels("CMT")).all():
+    usual = into[0] if len(into) == 1 else 0
+    if doses.has("CMT") and pd.notna(doses.labels("CMT")).any():
         known = {str(i + 1): i for i in range(len(model.states))} | {
             label_key(s): i for i, s in enumerate(model.states)
         }
-        state = _looked_up(doses, "CMT", known | {"0": 0}, "but the model has no such state.")
+        filled = doses.with_column("CMT", [label or "0" for label in doses.labels("CMT")])
+        state = _looked_up(filled, "CMT", known | {"0": usual}, "but the model has no such state.")
     elif doses.has("EVID") and (doses.numbers("EVID") > 100).all():
         state = np.minimum(doses.numbers("EVID").astype(int) // 100, len(model.states)) - 1
     elif doses.has("ROUTE") and len(set(doses.labels("ROUTE"))) > 1:
@@ -110,7 +123,7 @@ def _targets(doses: Table, model: Model) -> tuple[Ints, Ints]:
             "model or with a column CMT."
         )
     else:
-        state = np.full(len(doses), into[0] if len(into) == 1 else 0)
+        state = np.full(len(doses), usual)
     for one in set(state):
         if into.count(one) > 1:
             raise model.refusal(

@@ -26,6 +26,10 @@ class Code(NamedTuple):
     """Among the constants, where the states' initial values start; the routes follow them."""
     outputs: int
     linear: bool
+    timed: bool
+    breaks: int
+    hazards: int
+    """How many states, at the end, integrate a hazard."""
     sink: Bools
     floor: Floats
     """The share of a state's peak below which its error counts as absolute."""

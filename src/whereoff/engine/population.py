@@ -20,7 +20,7 @@ from whereoff.model.spec import Parameter, Prior
 from whereoff.readers.cells import label_key, tidy_label
 from whereoff.readers.observations import optional_numbers
 from whereoff.runtime.arrays import Bools, Floats, Ints
-from whereoff.runtime.errors import suggest
+from whereoff.runtime.words import listing
 
 MAX_RANDOM_EFFECTS = 60
 
@@ -86,6 +86,7 @@ class Population:
     eta_weight: Floats
     group_size: Floats
     """By predicted value: how many animals it is the mean of."""
+    subject_size: Floats
 
     def base(self, values: Sequence[float] | Floats) -> Floats:
         base = self.covariates.copy()
@@ -101,7 +102,7 @@ class Population:
                 at += len(factor)
         return whole
 
-    def noise(self, values: Sequence[float] | Floats) -> Floats:
+    def error_terms(self, values: Sequence[float] | Floats) -> Floats:
         """By predicted value: the additive SD, the proportional SD, and the AR(1) correlation."""
         total, present = np.zeros((2, len(self.group_size), 3))
         for term, value in zip(self.errors, values, strict=True):
@@ -157,10 +158,17 @@ def populate(model: Model, design: Design) -> Population:
     size = size[design.row]
     blocks, eta_slot, eta_weight = _random_effects(model, design, slots)
     # The mean of N animals has the mean of their random effects.
-    typical_size = np.bincount(design.subject, size) / np.diff(design.first)
+    typical_size = pd.Series(size).groupby(design.subject).median().to_numpy()
     eta_weight = eta_weight / np.sqrt(typical_size)[design.segment_subject, None]
     return Population(
-        covariates, effects, blocks, list(_errors(model, design)), eta_slot, eta_weight, size
+        covariates,
+        effects,
+        blocks,
+        list(_errors(model, design)),
+        eta_slot,
+        eta_weight,
+        size,
+        typical_size,
     )
 
 
@@ -174,7 +182,7 @@ def _needed(design: Design, name: str) -> np.ndarray:
 
 
 def members(model: Model, design: Design, where: Mapping[str, Sequence[float | str]]) -> Bools:
-    """The segments of a subgroup. A value that only nearly matches a label is a slip."""
+    """The segments of a subgroup. It may be absent, but not spelt or coded otherwise."""
     inside = np.ones(len(design.segments), bool)
     for column, values in where.items():
         codes, labels = pd.factorize(design.segments[f"{column}="], use_na_sentinel=False)
@@ -182,11 +190,13 @@ def members(model: Model, design: Design, where: Mapping[str, Sequence[float | s
             [label_key(str(label)) for label in labels],
             [label_key(str(tidy_label(v))) for v in values],
         )
-        for value in set(wanted) - set(keys):
-            if (hint := suggest(value, map(str, labels))).startswith(
-                "Did you mean"
-            ) and not value.isdecimal():
-                raise model.refusal(f"no row has {column} = {value!r}. {hint}")
+        for value in filter(str.isalpha, sorted(set(wanted) - set(keys))):
+            spelt = any(key.startswith(value) or value.startswith(key) for key in keys)
+            if (spelt and not set(wanted) & set(keys)) or all(key.isdecimal() for key in keys):
+                has = listing(sorted(map(str, labels)))
+                raise model.refusal(
+                    f"no row has {column} = {value!r}; the data have {has}. Spell it as they do."
+                )
         inside &= np.isin(keys, wanted)[codes]
     return inside
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from whereoff.engine.compiler import compile_model
 from whereoff.engine.design import Design, Rows, lay_out
+from whereoff.engine.means import Noise, normal_points
 from whereoff.engine.population import Population, populate
 from whereoff.engine.records import Inputs
 from whereoff.engine.solver import CAUSES, TOLERANCE, Solution, Solver
@@ -77,6 +78,32 @@ class Bound:
                 f"{values[replicate, at]:.3g}, {problem}"
             )
 
+    def noise(self, truth: Truth) -> Noise:
+        population, subject = self.population, self.design.subject
+        errors, size = population.error_terms(truth.errors), population.group_size
+        if (size == 1).all():
+            return Noise(errors)
+        single, grouped = self._expectations(truth)
+        corrected = (population.subject_size[subject] > 1) & (single != grouped)
+        adds = corrected & self.of_kind("additive")
+        scales = corrected & ~adds & (np.sign(single) == np.sign(grouped))
+        scale = np.divide(single, grouped, out=np.ones(len(size)), where=scales)
+        scale *= np.exp(self.of_kind("lognormal") * errors[:, 0] ** 2 * (size - 1) / 2)
+        return Noise(
+            errors, scale, np.subtract(single, grouped, out=np.zeros(len(size)), where=adds)
+        )
+
+    def _expectations(self, truth: Truth) -> Floats:
+        """Of the groups' predictions: with one animal's random effects, and with their own."""
+        size, factor = self.population.subject_size, self.population.cholesky(truth.factors)
+        points, weights = normal_points(len(factor))
+        spread = np.stack([np.sqrt(size), np.ones(len(size))])[:, None, :, None]
+        eta = spread * (points @ factor.T)[:, None]
+        jobs = np.flatnonzero(np.tile(size > 1, 2 * len(points)))
+        values = self.solved(self.solver(self.inputs(truth.effects, eta), 0, jobs))[..., 0]
+        values = np.where(size[self.design.subject] > 1, values, 0)
+        return weights @ values.reshape(2, len(points), -1)
+
     def previous(self) -> Ints:
         """For each predicted value the one before it of the same subject and output, or -1."""
         design = self.design
@@ -128,14 +155,17 @@ def replicates(bound: Bound, truth: Truth, n: int, seed: int) -> Iterator[Floats
     design, population = bound.design, bound.population
     effects, errors = generator(seed, "random effects"), generator(seed, "residual errors")
     outcomes = generator(seed, "outcomes")
-    factor, noise = population.cholesky(truth.factors), population.noise(truth.errors)
+    factor, noise = population.cholesky(truth.factors), bound.noise(truth)
     step = max(1, _VALUES_AT_ONCE // len(design.row))
     for done in range(0, n, step):
         eta = (
             effects.standard_normal((min(step, n - done), design.subjects, len(factor))) @ factor.T
         )
-        predicted = bound.solved(bound.solver(bound.inputs(truth.effects, eta)))[..., 0]
-        yield _observed(bound, predicted, noise, errors.standard_normal(predicted.shape), outcomes)
+        values = bound.solved(bound.solver(bound.inputs(truth.effects, eta)))
+        predicted = noise.centred(values)[..., 0]
+        yield _observed(
+            bound, predicted, noise.errors, errors.standard_normal(predicted.shape), outcomes
+        )
 
 
 def typical(bound: Bound, truth: Truth) -> Floats:

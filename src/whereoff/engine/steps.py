@@ -115,8 +115,17 @@ def _stage(code: Code, w: Lanes, stage: int) -> None:
         for j in range(stage):
             slope = slope + _WEIGHTS[stage, j] * get(w.stages, j * rows + i)
         put(w.proposed, i, get(w.x, i) + h * slope)
-    put(w.constants, 0, get(w.t, 0) + _NODES[stage] * h)
+    _set_time(code, w, _NODES[stage])
     call(code.lane_rates, w.proposed, w.constants, w.stages[stage], len(w.x) - 1)
+
+
+@inlined
+def _set_time(code: Code, w: Lanes, share: float) -> None:
+    """A hair inside the step, whose ends may lie on a jump or, at 0, on a pole of a hazard."""
+    if code.timed:
+        t, h = get(w.t, 0), get(w.h, 0)
+        inset = where_less(h / 4, 1e-13 * size(t + h), h / 4, 1e-13 * size(t + h))
+        put(w.constants, 0, t + 1e-20 + inset + share * (h - 2 * inset))
 
 
 @helper
@@ -145,7 +154,7 @@ def stiff_step(code: Code, w: Lanes, tolerance: float) -> None:
     """
     n, directions, rows = code.states, len(w.x) - 1, w.x.size // LANES
     jacobian, factors, table, slope = w.matrices[0], w.matrices[1], w.stages, w.stages[7]
-    put(w.constants, 0, get(w.t, 0))
+    _set_time(code, w, 0.0)
     for i in range(code.constants):
         put(w.probe_constants, i, get(w.constants, i))
     for i in range(n):
@@ -165,7 +174,7 @@ def stiff_step(code: Code, w: Lanes, tolerance: float) -> None:
         for i in range(rows):
             put(w.proposed, i, get(w.x, i))
         for part in range(parts):
-            put(w.constants, 0, get(w.t, 0) + part * h)
+            _set_time(code, w, part / parts)
             call(code.lane_rates, w.proposed, w.constants, slope, directions)
             for i in range(rows):
                 put(slope, i, h * (get(slope, i) + get(w.inflow, i)))

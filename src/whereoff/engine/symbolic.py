@@ -124,6 +124,10 @@ class Programs:
     rates: Program
     observe: Program
     linear: bool
+    timed: bool
+    """The rates depend on the time itself."""
+    breaks: int
+    """How many constants, from the second on, are times at which a rate jumps."""
     sinks: list[bool]
     """The states that no rate depends on, such as a running area."""
     seen: list[bool]
@@ -231,9 +235,11 @@ def programs(model: Model) -> Programs:
         _symbols([*outputs, *observe_steps.values()]),
     )
     shared = sorted((in_rates | in_outputs) - {*states, *build.changing, build.time}, key=str)
-    constants = [zero, *shared, *initial, *doses]
+    breaks = [build.step(one) for one in _breaks(rate_steps, build.time, states)]
+    constants = [zero, *breaks, *shared, *initial, *doses]
     inputs = [
         build.time,
+        *(Symbol(f"break{i}") for i in range(len(breaks))),
         *shared,
         *(Symbol(f"unused{i}") for i in range(len(initial) + len(doses))),
     ]
@@ -242,9 +248,37 @@ def programs(model: Model) -> Programs:
         rates=Program(states, inputs, rate_steps, rates),
         observe=Program(states, inputs, observe_steps, outputs),
         linear=build.time not in in_rates and _is_linear(rate_steps, {*states, *rate_steps}),
+        timed=build.time in in_rates,
+        breaks=len(breaks),
         sinks=[state not in in_rates for state in states],
         seen=[state in in_outputs for state in states],
     )
+
+
+def _breaks(steps: dict[Symbol, Expr], time: Symbol, states: list[Symbol]) -> list[Expr]:
+    """Where a comparison that is linear in the time alone turns, as in t - START < 2."""
+    lines: dict[Expr, tuple[Expr, Expr]] = {time: (sympy.S.Zero, sympy.S.One)}
+    changing = {*states, *steps, time}
+
+    def line(expression: Expr) -> tuple[Expr, Expr] | None:
+        moving = expression.free_symbols & changing
+        if (
+            not moving <= set(lines)
+            or expression.has(Choose)
+            or not _is_linear({time: expression}, moving)
+        ):
+            return None
+        slope = sympy.Add(*(expression.diff(s) * lines[s][1] for s in moving))
+        return expression.xreplace({s: lines[s][0] for s in moving}), slope
+
+    found = []
+    for symbol, expression in steps.items():
+        for test in sorted(expression.atoms(Less), key=str):
+            if (own := line(test.args[0] - test.args[1])) and own[1] != 0:
+                found.append(-own[0] / own[1])
+        if (own := line(expression)) and sympy.count_ops(own) < 50:
+            lines[symbol] = own
+    return list(dict.fromkeys(found))
 
 
 def _symbols(expressions: Iterable[Expr]) -> set[Symbol]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from whereoff.engine.slips import slips
 from whereoff.estimation import residuals, terms
 from whereoff.estimation.gradient import Differentiator, Slope
 from whereoff.estimation.objective import Objective, Point, UnsolvedError, stated_priors
@@ -101,7 +102,8 @@ def _probes(slope_at: Differentiator, best: Slope, curvature: Curvature) -> Iter
 
 
 def cautions(found: Fit) -> list[Caution]:
-    return [Caution(code, ALL, message) for code, message in _cautions(found)]
+    own = [Caution(code, ALL, message) for code, message in _cautions(found)]
+    return slips(found.objective.study.bound) + own
 
 
 def _cautions(found: Fit) -> Iterator[tuple[str, str]]:
@@ -124,7 +126,7 @@ def _cautions(found: Fit) -> Iterator[tuple[str, str]]:
             ),
         )
     space = found.objective.space
-    spreads = {e.name for e in space.entries if e.name.split("[")[0].endswith("sd")}
+    spreads = {space.entries[k].name for k in np.flatnonzero(space.spreads)}
     for names in found.unidentified:
         if len(names) > 1:
             problem = f"These data cannot tell {listing(names)} apart. Fix one of them."

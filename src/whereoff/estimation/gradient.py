@@ -76,8 +76,12 @@ class Differentiator:
         q, covariance, directions = len(factor), point.eta_covariance, self.directions
         values, whole = self._at_modes(point)
         units = self._units(whole)
+        unit = np.ones(len(point.x))
+        signed = self._signed[directions.of_effect] & space.of_kind("typical")[space.effects]
+        sizeable = np.maximum(units[directions.of_effect], np.abs(point.truth.effects))
+        unit[space.effects] = np.where(signed, sizeable, 1)
         by_direction = self._along_directions(point, whole, units)
-        by_error = self._along_errors(point, values[..., : 1 + q].copy())
+        by_noise = self._along_noise(point, values[..., : 1 + q].copy(), unit)
         bend = by_direction.gradient[:q].transpose(1, 0, 2)
         curvature = _positive(factor.T @ (bend + bend.mT) @ factor / 4 + np.eye(q), point)
 
@@ -97,23 +101,17 @@ class Differentiator:
         inverse = np.linalg.inv(point.modes.information(factor))
         by_factor += 2 * (own.information @ factor @ inverse).sum(axis=0)
         _, prior_slope, prior_curvature = self.objective.priors.penalty(point.x)
-        gradient = prior_slope + np.concatenate(
-            [
-                (slopes[:, directions.of_effect] * directions.loading).sum(axis=0),
-                np.einsum("ij,pij->p", by_factor, steps),
-                total(by_error).sum(axis=0),
-            ]
+        gradient = prior_slope + total(by_noise).sum(axis=0)
+        gradient[space.effects] += (slopes[:, directions.of_effect] * directions.loading).sum(
+            axis=0
         )
+        gradient[space.variances] += np.einsum("ij,pij->p", by_factor, steps)
         stretched = np.einsum("pij,nj->nip", steps, u)
         effects = by_direction.gradient[directions.of_effect].transpose(1, 2, 0)
-        pushed = factor.T @ np.concatenate(
-            [
-                effects * directions.loading[:, None],
-                bend @ stretched,
-                by_error.gradient.transpose(1, 2, 0),
-            ],
-            axis=2,
-        )
+        pushed = by_noise.gradient.transpose(1, 2, 0).copy()
+        pushed[..., space.effects] += effects * directions.loading[:, None]
+        pushed[..., space.variances] += bend @ stretched
+        pushed = factor.T @ pushed
         pushed[..., space.variances] += np.einsum("pji,nj->nip", steps, own.gradient)
         drift = -factor @ np.linalg.solve(curvature, pushed / 2)
         drift[..., space.variances] += stretched
@@ -123,11 +121,6 @@ class Differentiator:
             raise UnsolvedError(
                 str(model.refusal("its derivatives are not finite at these values."))
             )
-        unit = np.ones(len(point.x))
-        signed = self._signed[directions.of_effect] & space.of_kind("typical")[space.effects]
-        unit[space.effects] = np.where(
-            signed, np.maximum(units[directions.of_effect], np.abs(point.truth.effects)), 1
-        )
         information += np.diag(prior_curvature)
         return Slope(point, drift, curvature, gradient * space.free, information, unit)
 
@@ -165,16 +158,17 @@ class Differentiator:
             (moved.information.reshape(-1, n, q, q) - own.information) / h[:, None, None, None],
         )
 
-    def _along_errors(self, point: Point, values: Floats) -> Terms:
-        study, space = self.objective.study, self.objective.space
-        errors, jobs = point.truth.errors, np.arange(len(point.shares))
-        found = Terms(*(np.zeros((len(errors), *part.shape)) for part in point.modes.terms))
-        for k in np.flatnonzero(space.free[space.errors]):
-            step = 1e-5 * (np.arange(len(errors)) == k)
-            noises = (study.bound.population.noise(errors + move) for move in (step, -step))
-            up, down = (terms(study.data, noise, values, jobs) for noise in noises)
+    def _along_noise(self, point: Point, values: Floats, unit: Floats) -> Terms:
+        """The errors act through the noise. With group means, so does everything else."""
+        objective, jobs = self.objective, np.arange(len(point.shares))
+        found = Terms(*(np.zeros((len(unit), *part.shape)) for part in point.modes.terms))
+        acts = objective.space.of_kind("error") | (point.noise.scale is not None)
+        for k in np.flatnonzero(objective.space.free & acts):
+            step = 5e-5 * unit * (np.arange(len(unit)) == k)
+            noises = (objective.noise(point.x + move) for move in (step, -step))
+            up, down = (terms(objective.study.data, noise, values, jobs) for noise in noises)
             for slope, high, low in zip(found, up, down, strict=True):
-                slope[k] = (high - low) / 2e-5
+                slope[k] = (high - low) / (2 * step[k])
         return found
 
     def _factor_slopes(self, x: Floats) -> Floats:
@@ -201,7 +195,7 @@ class Differentiator:
         leverage = np.einsum("nij,nij->n", point.eta_covariance, full[:, :q, :q])
         spare = np.maximum(1 - leverage / np.diff(design.first), 0.1)[design.subject]
         sds = [
-            np.log(study.error_sd(study.bound.population.noise(errors + move), f))
+            np.log(study.error_sd(study.bound.population.error_terms(errors + move), f))
             for move in [0, *1e-4 * np.eye(len(errors))]
         ]
         shares = np.nan_to_num(np.array(sds)[1:] - sds[0], posinf=0, neginf=0) * 2e4

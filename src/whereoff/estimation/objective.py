@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from whereoff.engine.means import Noise
 from whereoff.engine.records import Inputs
 from whereoff.engine.simulation import Truth
 from whereoff.engine.solver import Solution
@@ -28,7 +29,7 @@ class Point:
     x: Floats
     truth: Truth
     factor: Floats
-    noise: Floats
+    noise: Noise
     modes: Modes
     shares: Floats
     """Each subject's part of the OFV."""
@@ -95,10 +96,7 @@ class Objective:
     def at(self, x: Floats, near: Anchor | None = None, start: Floats | None = None) -> Point:
         """The search for the modes begins as `near` suggests, at `start`, or at 0."""
         bound, truth = self.study.bound, self.space.truth(x)
-        factor, noise = (
-            bound.population.cholesky(truth.factors),
-            bound.population.noise(truth.errors),
-        )
+        factor, noise = bound.population.cholesky(truth.factors), self.noise(x)
         zeros = np.zeros((bound.design.subjects, len(factor)))
         inputs = bound.inputs(truth.effects, zeros.copy())
 
@@ -118,7 +116,13 @@ class Objective:
             self._explain(inputs, noise, int(np.isfinite(shares).argmin()))
         return Point(x, truth, factor, noise, modes, shares, self.priors.penalty(x)[0])
 
-    def terms(self, solution: Solution, noise: Floats, jobs: Ints) -> Terms:
+    def noise(self, x: Floats) -> Noise:
+        try:
+            return self.study.bound.noise(self.space.truth(x))
+        except InputError as error:
+            raise UnsolvedError(str(error)) from error
+
+    def terms(self, solution: Solution, noise: Noise, jobs: Ints) -> Terms:
         found = terms(self.study.data, noise, solution.values, jobs)
         found.deviance[solution.status[jobs] != 0] = np.nan
         return found
@@ -143,7 +147,7 @@ class Objective:
     def with_priors(self, priors: Priors) -> "Objective":
         return replace(self, priors=priors)
 
-    def _explain(self, inputs: Inputs, noise: Floats, subject: int) -> None:
+    def _explain(self, inputs: Inputs, noise: Noise, subject: int) -> None:
         bound, data = self.study.bound, self.study.data
         inputs.shift[:] = 0
         try:

@@ -24,8 +24,9 @@ _MOST_VALUES = 50_000_000
 def conditional(study: Study, point: Point) -> pd.DataFrame:
     """PRED, IPRED, IWRES and CWRES. Censored and discrete rows have no residual of either kind."""
     bound, data, eta = study.bound, study.data, point.eta
-    values = bound.solved(bound.solver(bound.inputs(point.truth.effects, eta), eta.shape[1]))[0]
-    f, sd = values[:, 0], study.error_sd(point.noise, values[:, 0])
+    values = bound.solved(bound.solver(bound.inputs(point.truth.effects, eta), eta.shape[1]))
+    values = point.noise.centred(values[0])
+    f, sd = values[:, 0], study.error_sd(point.noise.errors, values[:, 0])
     measured = (data.side == 0) & (data.kind <= terms.LOGNORMAL)
     slopes = values[:, 1:] / np.where(measured & (data.kind == terms.LOGNORMAL), f, 1)[:, None]
     error, cwres = np.where(measured, data.y - study.scaled(f), np.nan), np.full(len(f), np.nan)
@@ -36,7 +37,7 @@ def conditional(study: Study, point: Point) -> pd.DataFrame:
             covariance = spread @ spread.T + own * np.outer(sd[rows], sd[rows])
             with suppress(np.linalg.LinAlgError):
                 cwres[rows] = whiten(error[rows] + slopes[rows] @ eta[subject], covariance)
-    pred = typical(bound, point.truth)[0]
+    pred = point.noise.centred(typical(bound, point.truth).T)[:, 0]
     return pd.DataFrame({"PRED": pred, "IPRED": f, "IWRES": error / sd, "cwres": cwres})
 
 
@@ -46,7 +47,7 @@ def _correlation(study: Study, point: Point, rows: Ints) -> Floats:
         row = rows[at]
         earlier = np.searchsorted(rows, data.previous[row])
         matrix[at, :at] = matrix[:at, at] = (
-            matrix[earlier, :at] * point.noise[row, 2] ** data.gap[row]
+            matrix[earlier, :at] * point.noise.errors[row, 2] ** data.gap[row]
         )
     return matrix
 

@@ -51,6 +51,12 @@ class Space:
     def variances(self) -> slice:
         return slice(self.effects.stop, self.errors.start)
 
+    @cached_property
+    def spreads(self) -> Bools:
+        """The SDs, of random effects and of errors."""
+        logged = np.array([entry.scale.kind == "log" for entry in self.entries], dtype=bool)
+        return logged & self.of_kind("subject_sd", "occasion_sd", "error")
+
     def of_kind(self, *kinds: Kind) -> Bools:
         return np.array([entry.kind in kinds for entry in self.entries], dtype=bool)
 

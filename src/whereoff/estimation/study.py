@@ -66,7 +66,7 @@ def _data(bound: Bound, found: Observations) -> Data:
     design, size = bound.design, bound.population.group_size
     y, side = found.value[design.row], found.side[design.row].astype(np.int64)
     kind: Ints = np.select([bound.of_kind(n) for n in _KINDS], list(_KINDS.values()), terms.SQUARES)
-    correlated = bound.population.noise(bound.start.errors)[:, 2] > 0
+    correlated = bound.population.error_terms(bound.start.errors)[:, 2] > 0
     previous = bound.previous()
     previous = np.where(correlated & (side == 0) & (side[previous] == 0), previous, -1)
     gap, single = design.time - design.time[previous], size == 1

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whereoff.engine.means import Noise
 from whereoff.engine.simd import helper, kernel
 from whereoff.runtime.arrays import Floats, Ints
 
@@ -38,10 +39,10 @@ class Terms(NamedTuple):
     """Half the deviance's Hessian, without the predictions' second derivatives."""
 
 
-def terms(data: Data, noise: Floats, values: Floats, jobs: Ints) -> Terms:
+def terms(data: Data, noise: Noise, values: Floats, jobs: Ints) -> Terms:
     n, d = len(jobs), values.shape[2] - 1
     found = Terms(np.zeros(n), np.zeros((n, d)), np.zeros((n, d, d)))
-    _add_up(data, noise, values, jobs, *found, np.zeros(d))
+    _add_up(data, noise.errors, noise.centred(values), jobs, *found, np.zeros(d))
     return found
 
 

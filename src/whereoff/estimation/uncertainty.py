@@ -1,5 +1,6 @@
 """Standard errors, what the design cannot identify, and profile intervals."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +32,8 @@ class Curvature:
 
 
 def curvature_at(slope_at: Differentiator, slope: Slope) -> Curvature:
-    free = np.flatnonzero(slope_at.objective.space.free)
+    space = slope_at.objective.space
+    free = np.flatnonzero(space.free)
     size, unit = len(slope.unit), slope.unit[free]
     hessian, covariance, identified = (
         np.zeros((size, size)),
@@ -52,20 +54,60 @@ def curvature_at(slope_at: Differentiator, slope: Slope) -> Curvature:
     wide = inverse(1e-4)
     identified[free] = np.diag(wide) < LARGEST_SE**2
     covariance[block] = inverse(1e-2) * np.outer(unit, unit)
-    lost = np.flatnonzero(~identified[free])
-    sd = np.sqrt(np.diag(wide))[lost]
-    links = np.abs(wide[np.ix_(lost, lost)] / np.outer(sd, sd)) > 0.3
-    groups, group = csgraph.connected_components(links, directed=False)
+    sd = np.sqrt(np.diag(wide))
+    links = np.zeros((size, size), bool)
+    links[block] = np.abs(wide / np.outer(sd, sd)) > 0.3
+    for k in free[identified[free]]:
+        identified[k] = _rises_both_ways(slope_at, slope, covariance[k] / np.sqrt(covariance[k, k]))
+    known = np.flatnonzero(identified & space.free)
+    own_se = np.full(size, np.inf)
+    own_se[known] = np.sqrt(np.abs(np.diag(2 * np.linalg.pinv(hessian[np.ix_(known, known)]))))
+    for k in np.flatnonzero(~identified & space.spreads).tolist():
+        dragged = np.abs(_ridge_end(slope_at, slope, k) - slope.point.x) > own_se / 2
+        identified[dragged], links[k, dragged] = False, True
+    identified[free] &= slope_at.objective.study.size > len(free)
+    lost = np.flatnonzero(~identified)
+    groups, group = csgraph.connected_components(links[np.ix_(lost, lost)], directed=False)
     gradient, way_down = slope.gradient[free] * unit, np.zeros(size)
     way_down[free] = vectors[:, 0] * unit
     return Curvature(
         hessian,
         covariance,
         identified,
-        [free[lost[group == i]] for i in range(groups)],
+        [lost[group == i] for i in range(groups)],
         float(gradient @ inverse(0.1) @ gradient) / 4,
         way_down if values[0] < -0.2 else None,
     )
+
+
+def _rises_both_ways(slope_at: Differentiator, slope: Slope, one_se: Floats) -> bool:
+    """Two SEs away the objective should be 4 higher. It is not where an estimate is infinite."""
+    for move in (2 * one_se, -2 * one_se):
+        with suppress(UnsolvedError):
+            if slope_at.objective.at(slope.point.x + move, slope).value < slope.point.value + 0.3:
+                return False
+    return True
+
+
+def _ridge_end(slope_at: Differentiator, slope: Slope, k: int) -> Floats:
+    """Raise an SD for as long as that costs nothing.
+
+    Variances that add lie on a curved ridge, and near its end the Hessian shows only one of them.
+    """
+    space, near = slope_at.objective.space, slope
+    own = np.arange(len(space.free)) == k
+    for value in np.arange(
+        max(slope.point.x[k] + 0.25, space.start[k] - 3), space.start[k] + 3, 0.25
+    ):
+        try:
+            start = slope_at(slope_at.objective.at(np.where(own, value, near.point.x), near))
+        except UnsolvedError:
+            break
+        found = descend(slope_at, start, space.free & ~own, enough=1e-4)
+        if found.point.value > slope.point.value + 0.01:
+            break
+        near = found
+    return near.point.x
 
 
 def _column(slope_at: Differentiator, slope: Slope, k: int) -> Floats:

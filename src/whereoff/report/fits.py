@@ -88,13 +88,20 @@ def fit_content(fit: FitSummary) -> dict[str, Any]:
     return head("fit", fit_answer(fit)) | rest
 
 
-def simulation_answer(replicates: int, observations: int, typical: bool) -> Answer:
-    what = "the typical value" if typical else count(replicates, "replicate")
-    return Answer(f"Simulated {what} of {count(observations, 'observation')}.", [])
+@dataclass(frozen=True)
+class SimulationSummary:
+    replicates: int
+    observations: int
+    typical: bool
+    cautions: list[Caution]
+    provenance: dict[str, Any]
 
 
-def simulation_content(
-    replicates: int, observations: int, typical: bool, provenance: dict[str, Any]
-) -> dict[str, Any]:
-    body = {"replicates": replicates, "observations": observations, "provenance": provenance}
-    return head("simulate", simulation_answer(replicates, observations, typical)) | plain(body)
+def simulation_answer(found: SimulationSummary) -> Answer:
+    what = "the typical value" if found.typical else count(found.replicates, "replicate")
+    headline = f"Simulated {what} of {count(found.observations, 'observation')}."
+    return Answer(headline, [caution.message for caution in found.cautions])
+
+
+def simulation_content(found: SimulationSummary) -> dict[str, Any]:
+    return head("simulate", simulation_answer(found)) | plain(found)

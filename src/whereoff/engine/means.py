@@ -1,0 +1,48 @@
+"""What a row with N > 1 predicts: the arithmetic mean of its animals, which is not their median.
+
+The group has one set of random effects, shrunk by the root of N. Its predictions are then corrected
+so that their expectation is that of a single animal.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+import numpy as np
+from scipy import special, stats
+
+from whereoff.runtime.arrays import Floats
+
+_NODES = {0: 1, 1: 7, 2: 5, 3: 4}
+"""Of Gauss-Hermite quadrature, by the number of random effects."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What lies between an individual prediction and its observation, by predicted value."""
+
+    errors: Floats
+    """Columns: the additive SD, the proportional SD, and the AR(1) correlation."""
+    scale: Floats | None = None
+    offset: Floats | None = None
+
+    def centred(self, values: Floats) -> Floats:
+        """`values` ends in (predicted values, 1 + directions), as the solver's do."""
+        if self.scale is None or self.offset is None:
+            return values
+        values = values * self.scale[:, None]
+        values[..., 0] += self.offset
+        return values
+
+
+@cache
+def normal_points(dimensions: int) -> tuple[Floats, Floats]:
+    """Points and weights for an expectation over a standard normal."""
+    if dimensions in _NODES:
+        nodes, weights = special.roots_hermitenorm(_NODES[dimensions])
+        picks = np.array(list(product(range(len(nodes)), repeat=dimensions)), int)
+        return nodes[picks], (weights / weights.sum())[picks].prod(axis=1)
+    half = special.ndtri(stats.qmc.Sobol(dimensions, seed=0).random(64 if dimensions > 16 else 32))
+    points = np.vstack([half, -half])
+    root = np.linalg.cholesky(points.T @ points / len(points))
+    return np.linalg.solve(root, points.T).T, np.full(len(points), 1 / len(points))

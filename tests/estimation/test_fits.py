@@ -173,3 +173,24 @@ def test_the_posterior_of_a_rate(model_file, tmp_path, monkeypatch, method):
     assert drawn.std() == approx(np.average((grid - mean) ** 2, weights=density) ** 0.5, rel=0.1)
     found.write(tmp_path)
     assert len(whereoff.read(tmp_path / "posterior.nc").table) == 1000
+
+
+def test_intervals_move_towards_the_exact_likelihood(model_file):
+    model = model_file(
+        "y = exp(A)",
+        MEAN.format(", subject_sd = 0.4, fixed_sd = true").replace("additive", "proportional")
+        + "sd = 0.3\nfixed = true",
+    )
+    data = observed(pd.DataFrame({"ID": range(150)}), model)
+    etas, y = np.linspace(-2.4, 2.4, 400), data["DV"].to_numpy()[:, None]
+
+    def deviance(a):
+        f = np.exp(a + etas)
+        return -np.log(stats.norm.pdf(y, f, 0.3 * f) @ stats.norm.pdf(etas, 0, 0.4)).sum()
+
+    exact, found = (
+        optimize.minimize_scalar(deviance, (0.8, 1.2)).x,
+        whereoff.fit(data, model).estimates.iloc[0],
+    )
+    assert abs(found["value"] - exact) > 0.3 * found["se"]
+    assert (found["lower"] + found["upper"]) / 2 == approx(exact, abs=0.1 * found["se"])

@@ -37,8 +37,7 @@ class FitResult(Result):
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """The content of estimates.csv: one row for each number of the model."""
-        found = self.found
-        return tables.estimates_table(found.objective, found.point, found.curvature, found.profiles)
+        return tables.estimates_table(self.found)
 
     @cached_property
     def covariance(self) -> pd.DataFrame:

@@ -12,12 +12,14 @@ from whereoff.engine.slips import slips
 from whereoff.estimation import residuals, terms
 from whereoff.estimation.gradient import Differentiator, Slope
 from whereoff.estimation.objective import Objective, Point, UnsolvedError, stated_priors
+from whereoff.estimation.quadrature import correction
 from whereoff.estimation.search import SAME, Optimum, descend, search
 from whereoff.estimation.space import space_of
 from whereoff.estimation.study import Study
 from whereoff.estimation.uncertainty import Curvature, Profile, curvature_at, profile
 from whereoff.patterns.findings import Caution
 from whereoff.patterns.sample import ALL
+from whereoff.runtime.arrays import Floats
 from whereoff.runtime.seeds import generator
 from whereoff.runtime.words import count, listing
 
@@ -37,6 +39,8 @@ class Fit:
     """None where the model was only evaluated."""
     curvature: Curvature | None = None
     profiles: dict[int, Profile] = field(default_factory=dict)
+    correction: Floats | float = 0.0
+    """From x to the centre of its intervals."""
     posterior: "Posterior | None" = None
 
     @property
@@ -87,7 +91,8 @@ def fit(study: Study, seed: int, with_profiles: bool = False) -> Fit:
     else:
         optimum = replace(optimum, confirmed=False)
     found = residuals.conditional(study, best.point)
-    return Fit(slope_at.objective, best.point, found, optimum, curvature, profiles)
+    moved = correction(slope_at.objective, best, curvature)
+    return Fit(slope_at.objective, best.point, found, optimum, curvature, profiles, moved)
 
 
 def _probes(slope_at: Differentiator, best: Slope, curvature: Curvature) -> Iterator[Point]:
@@ -135,6 +140,18 @@ def _cautions(found: Fit) -> Iterator[tuple[str, str]]:
         else:
             problem = f"These data do not determine {names[0]}. Fix it, or give it a prior."
         yield "not_identifiable", problem
+    if found.curvature:
+        far = np.abs(found.correction) > np.sqrt(np.diag(found.curvature.covariance))
+        if far.any():
+            names = listing(space.entries[k].name for k in np.flatnonzero(far))
+            yield (
+                "rough_approximation",
+                (
+                    f"With so little data per subject, the method biases {names} by over "
+                    "one SE. The "
+                    "95% intervals allow for that, but values, profiles and draws do not."
+                ),
+            )
     long = int((np.diff(found.objective.study.data.first) > residuals.MOST_ROWS).sum())
     if long:
         yield (

@@ -1,6 +1,6 @@
 """A fit as tidy tables: its estimates, their covariance, its subjects and its residuals."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,21 +9,21 @@ from scipy import optimize, stats
 from whereoff.engine.layout import input_names
 from whereoff.engine.population import Scale
 from whereoff.estimation import terms
+from whereoff.estimation.fitting import Fit
 from whereoff.estimation.objective import Objective, Point
 from whereoff.estimation.space import Space
 from whereoff.estimation.study import Study
-from whereoff.estimation.uncertainty import Curvature, Profile
+from whereoff.estimation.uncertainty import Curvature
 from whereoff.runtime.arrays import Floats
 
 _DESIGN = ("SPECIES", "STUDY", "SEX", "ROUTE", "DOSE", "WT", "TAD", "N")
 
 
-def estimates_table(
-    objective: Objective, point: Point, curvature: Curvature | None, profiles: Mapping[int, Profile]
-) -> pd.DataFrame:
-    """Intervals are symmetric on the scale that each entry is estimated on."""
+def estimates_table(fit: Fit) -> pd.DataFrame:
+    """Intervals are symmetric on each entry's own scale, around its corrected estimate."""
+    objective, point, curvature, profiles = fit.objective, fit.point, fit.curvature, fit.profiles
     space, spec = objective.space, objective.study.bound.model.spec
-    centre = space.transformed(point.x)
+    centre, corrected = space.transformed(point.x), space.transformed(point.x + fit.correction)
     se = np.sqrt(np.diag(transformed_covariance(space, point, curvature)))
     margin = se * stats.t.ppf(0.975, _degrees_of_freedom(objective))
     step = 1e-6 * se
@@ -35,8 +35,8 @@ def estimates_table(
             "parameter": [entry.parameter for entry in space.entries],
             "value": space.back(centre),
             "se": (space.back(centre + step) - space.back(centre - step)) / 2e-6,
-            "lower": space.back(centre - margin),
-            "upper": space.back(centre + margin),
+            "lower": space.back(corrected - margin),
+            "upper": space.back(corrected + margin),
             "unit": [units[e.parameter] if e.kind == "typical" else None for e in space.entries],
             "fixed": ~space.free,
             "identified": curvature.identified if curvature else None,

@@ -1,0 +1,56 @@
+"""How far the estimates would move if the random effects were integrated out more exactly.
+
+With few samples per subject, FOCE and Laplace are biased by a good part of a standard error.
+"""
+
+import numpy as np
+from scipy import special
+
+from whereoff.engine.means import normal_points
+from whereoff.estimation.gradient import Slope
+from whereoff.estimation.objective import Objective, Point, UnsolvedError
+from whereoff.estimation.uncertainty import Curvature
+from whereoff.runtime.arrays import Floats, row_slices
+
+LARGEST = 1.9
+"""In standard errors. An interval that is moved this far still holds its estimate."""
+_STEP = 0.3
+"""In standard errors: wide enough to pass over a subject's change of mode."""
+
+
+@np.errstate(all="ignore")
+def approximation_error(objective: Objective, point: Point) -> Floats:
+    """By subject: -2 log likelihood by adaptive quadrature, less its share of the OFV."""
+    bound, modes, factor = objective.study.bound, point.modes, point.factor
+    points, weights = normal_points(len(factor))
+    root = np.linalg.cholesky(np.linalg.inv(modes.information(factor)))
+    values = np.empty((len(points), len(modes.u)))
+    for some in row_slices(len(points), len(objective.study.data.y)):
+        u = modes.u + np.einsum("nij,kj->kni", root, points[some])
+        solution = bound.solver(bound.inputs(point.truth.effects, u @ factor.T))
+        deviance = objective.terms(solution, point.noise, np.arange(len(solution.status))).deviance
+        values[some] = deviance.reshape(len(u), -1) + (u**2).sum(axis=2)
+    excess = np.nan_to_num(values, nan=np.inf) - modes.value - (points**2).sum(axis=1)[:, None]
+    return -2 * special.logsumexp(-excess / 2, axis=0, b=weights[:, None])
+
+
+def correction(objective: Objective, slope: Slope, curvature: Curvature) -> Floats:
+    """One Newton step in x, towards the optimum under quadrature."""
+    known, covariance = curvature.identified & objective.space.free, curvature.covariance
+    found = np.zeros(len(known))
+    if not len(slope.point.factor) or not known.any():
+        return found
+    for direction in np.linalg.cholesky(covariance[np.ix_(known, known)]).T:
+        move = np.zeros(len(known))
+        move[known] = direction
+        try:
+            up, down = (objective.at(slope.point.x + h * move, slope) for h in (_STEP, -_STEP))
+        except UnsolvedError:
+            continue
+        change = approximation_error(objective, up) - approximation_error(objective, down)
+        found -= move * change[np.isfinite(change)].sum() / (4 * _STEP)
+    se = np.sqrt(np.diag(covariance))
+    # The objective is far from quadratic in the log of an SD that is poorly known.
+    return np.where(
+        objective.space.spreads & (se > 0.25), 0, found.clip(-LARGEST * se, LARGEST * se)
+    )

@@ -13,7 +13,7 @@ from scipy import special, stats
 
 from whereoff.runtime.arrays import Floats
 
-_NODES = {0: 1, 1: 7, 2: 5, 3: 4}
+_NODES = {0: 1, 1: 15, 2: 5, 3: 4}
 """Of Gauss-Hermite quadrature, by the number of random effects."""
 
 

@@ -143,11 +143,11 @@ def _cautions(found: Fit) -> Iterator[tuple[str, str]]:
     if found.curvature:
         far = np.abs(found.correction) > np.sqrt(np.diag(found.curvature.covariance))
         if far.any():
-            names = listing(space.entries[k].name for k in np.flatnonzero(far))
+            biased = listing(space.entries[k].name for k in np.flatnonzero(far))
             yield (
                 "rough_approximation",
                 (
-                    f"With so little data per subject, the method biases {names} by over "
+                    f"With so little data per subject, the method biases {biased} by over "
                     "one SE. The "
                     "95% intervals allow for that, but values, profiles and draws do not."
                 ),

@@ -20,7 +20,7 @@ simulate <- function() {
   exact <- run(some, "liblsoda", 1e-12)$response
   writeLines(format(exact, digits = 17), "exact.txt")
   rows <- lapply(c("liblsoda", "lsoda", "dop853"), function(method) {
-    for (tolerance in 10^-(3:10)) {
+    for (tolerance in 10^-seq(2, 10, 0.5)) {
       error <- max(abs(run(some, method, tolerance)$response / exact - 1))
       if (error <= as.numeric(arguments[3])) break
     }

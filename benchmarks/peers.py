@@ -76,7 +76,7 @@ def simulation(folder):
     }
     path, exact = folder / "model.toml", np.loadtxt(folder / "exact.txt")
     path.write_text(tomlkit.dumps(model))
-    for tolerance in 10.0 ** -np.arange(3, 11):
+    for tolerance in 10.0 ** -np.arange(2, 10.5, 0.5):
         values = whereoff.simulate(data, path, typical=True, tolerance=tolerance).values[0]
         if (error := np.abs(values / exact - 1).max()) <= ACCURACY:
             break
@@ -97,7 +97,7 @@ def simulation(folder):
     for name, tolerance, error, seconds in lines:
         each = 1e6 * seconds / len(many)
         print(
-            f"| {name} | {tolerance:.0e} | {error:.1e} | {each:.1f} | {seconds / ours:.1f} |",
+            f"| {name} | {tolerance:.1e} | {error:.1e} | {each:.1f} | {seconds / ours:.1f} |",
             flush=True,
         )
 

@@ -116,7 +116,7 @@ def descend(
 def search(
     slope_at: Differentiator, rng: np.random.Generator, start: Point | None = None
 ) -> Optimum:
-    objective, free = slope_at.objective, slope_at.objective.space.free
+    free = slope_at.objective.space.free
     first = slope_at(start) if start else _first(slope_at, rng)
     best = _settle(slope_at, descend(slope_at, first, free, enough=1e-2), rng)
     descents = [best.point.value]
@@ -124,10 +124,7 @@ def search(
         ends = []
         for x in _restarts(slope_at, best, width, rng):
             with suppress(UnsolvedError):
-                other = descend(slope_at, slope_at(objective.at(x)), free, enough=2e-3)
-                gap = other.point.value - best.point.value
-                other = _settle(slope_at, other, rng) if gap < 2 and abs(gap) > SAME else other
-                ends.append(other)
+                ends.append(_restart(slope_at, x, best, rng))
         descents += [one.point.value for one in ends]
         lowest = min([best, *ends], key=lambda one: one.point.value)
         if lowest.point.value < best.point.value - SAME:
@@ -135,6 +132,17 @@ def search(
         elif any(one.point.value <= best.point.value + SAME for one in ends):
             return Optimum(best, True, descents)
     return Optimum(best, not free.any(), descents)
+
+
+def _restart(slope_at: Differentiator, x: Floats, best: Slope, rng: np.random.Generator) -> Slope:
+    """An end far above the best is followed up only if poor modes hold it there."""
+    objective = slope_at.objective
+    end = descend(slope_at, slope_at(objective.at(x)), objective.space.free, enough=2e-3)
+    gap = end.point.value - best.point.value
+    if gap >= 2:
+        mixed = objective.with_best_modes(end.point, [objective.at(end.point.x, best)])
+        return end if mixed is end.point else _settle(slope_at, slope_at(mixed), rng)
+    return _settle(slope_at, end, rng) if abs(gap) > SAME else end
 
 
 def _first(slope_at: Differentiator, rng: np.random.Generator) -> Slope:

@@ -4,9 +4,12 @@ import hashlib
 import platform
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+_version = cache(version)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ def file_hash(path: Path) -> str:
 def provenance(
     sources: Iterable[Source], seed: int | None, settings: Mapping[str, Any]
 ) -> dict[str, Any]:
-    versions = {name: version(name) for name in ("whereoff", "numpy", "scipy", "pandas")}
+    versions = {name: _version(name) for name in ("whereoff", "numpy", "scipy", "pandas")}
     return {
         "versions": {**versions, "python": platform.python_version()},
         "seed": seed,

@@ -134,7 +134,9 @@ def rich(model_file):
 
 
 def test_the_fitted_model_file_gives_the_same_fit(rich, tmp_path):
-    found = whereoff.fit(*rich)
+    saved = tmp_path / "saved.toml"
+    saved.write_bytes(rich[1].read_text().replace("\n", "\r").encode("utf-16"))
+    found = whereoff.fit(rich[0], saved)
     page = found.write(tmp_path).read_text()
     again = whereoff.fit(rich[0], tmp_path / "fitted.toml", evaluate=True)
     assert again.found.point.ofv == approx(found.found.point.ofv, abs=1e-5)

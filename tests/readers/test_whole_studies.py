@@ -151,6 +151,7 @@ def test_each_path_names_its_own_sheet(tmp_path):
     "text",
     [
         "ID,TIME,DV\n1.1,1,5\n#1.1,2,999\n1.10,2,4\n",
+        "ID,TIME,DV\n,-,-\n1.1,1,5\n1.10,2,4\n",
         "# ID,TIME,DV\n1.1,1,5\n1.10,2,4\n",
         "#,ID,TIME,DV\n1,1.1,1,5\n2,1.10,2,4\n",
         "Study:,ABC,Rat\n,,\nID,TIME,DV\nno,h,nM\n1.1,1,5\n1.10,2,4\n",

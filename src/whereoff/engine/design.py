@@ -11,6 +11,7 @@ from whereoff.engine.events import dose_fields, event_codes
 from whereoff.engine.records import DOSE, OBSERVATION, OTHER, RECORD, Schedule
 from whereoff.model.model import Model
 from whereoff.readers.cells import label_key, tidy_label
+from whereoff.readers.joins import runs
 from whereoff.readers.observations import EXCLUDED, first_reasons, optional_numbers
 from whereoff.readers.subjects import IdRule, subjects
 from whereoff.readers.table import Table
@@ -69,6 +70,13 @@ def classify(table: Table, model: Model, ids: IdRule | None = None) -> Rows:
     }
     reason = np.where(pd.notna(stated), stated, first_reasons(len(table), reasons))
     subject = subjects(table, np.ones(len(table), bool), ids)
+    run, dosed = runs(table), np.isin(evid, (1, 4))
+    table.refuse(
+        (np.bincount(run, dosed)[run] > 0) & (np.bincount(subject, dosed)[subject] == 0),
+        "ID",
+        "but its SPECIES, STUDY or SEX is not that of this ID's dose. Correct it, or "
+        "change the ID.",
+    )
     endpoint, unknown = _endpoints(table, model, pd.isna(reason), subject)
     reason[unknown] = "its DVID or CMT is not an observation of the model"
     table.refuse(

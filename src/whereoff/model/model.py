@@ -85,7 +85,7 @@ def library() -> dict[str, str]:
 
 
 def read_model(path: Path) -> Model:
-    spec, text = read_toml(path, ModelFile), decode_head(path)[0].replace("\r\n", "\n")
+    spec, text = read_toml(path, ModelFile), re.sub(r"\r\n?", "\n", decode_head(path)[0])
     start = re.search(r"""(?m)^[ \t]*equations\s*=\s*("{3}|'{3})?(\n)?""", text)
     try:
         equations = parse_equations(

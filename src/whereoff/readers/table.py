@@ -224,6 +224,8 @@ def from_rows(path: Path, header: list[str], rows: Iterable[Line], units: list[s
     for line, cells in rows:
         if cells == header:
             skipped["the header again"] += 1
+        elif all(map(is_missing, cells)):
+            skipped["no value in any cell"] += 1
         elif header[0].upper() == "C" and cells[0][:1] in ("C", "c"):
             skipped["commented out with C"] += 1
         elif len(cells) < named or any(cells[width:]):

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import optimize, special, stats
 
 import whereoff
-from tests.helpers import IV, ORAL, design, observed
+from tests.helpers import IV, ORAL, PLAIN, design, observed
 from whereoff import InputError
 from whereoff.estimation.gradient import Differentiator
 
@@ -152,3 +152,11 @@ def test_impossible_data_are_named(model_file, error, first, dv, message):
     model = model_file(IV, f"[observations.conc]\nerror = {error}")
     with pytest.raises(InputError, match=message):
         whereoff.fit(design([first, 3]).assign(DV=[np.nan, dv, 1], CL=2, V=10), model)
+
+
+def test_a_rate_that_switches_on_a_state_is_not_fitted(model_file):
+    data = design().assign(DV=1.0, CL=2, V=10)
+    switching = IV.replace("-CL", "-(1 + high) * CL") + "\nhigh = conc > 5"
+    with pytest.raises(InputError, match="line 4 switches a rate"):
+        whereoff.fit(data, model_file(switching, PLAIN))
+    assert np.isfinite(ofv(data, model_file(IV + " * (central > 5)", PLAIN)))

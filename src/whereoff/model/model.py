@@ -1,5 +1,6 @@
 """A model: its file, with every name in it accounted for."""
 
+import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -70,6 +71,23 @@ class Model:
             if name in found:
                 found.update(expression.names)
         return found
+
+    def switches(self) -> Iterator[str]:
+        """The places of the comparisons on a state that a rate depends on."""
+        variables, moving = self.equations.variables, set(self.states)
+        for name, expression in variables.items():
+            if moving.intersection(expression.names):
+                moving.add(name)
+        used = list(self.equations.rates.values())
+        for name, expression in reversed(variables.items()):
+            if any(name in one.names for one in used):
+                used.append(expression)
+        for expression in used:
+            for test in (
+                node for node in ast.walk(expression.tree) if isinstance(node, ast.Compare)
+            ):
+                if any(isinstance(n, ast.Name) and n.id in moving for n in ast.walk(test)):
+                    yield expression.place
 
     def refusal(self, message: str) -> InputError:
         return InputError(f"{self.source.name}: {message}")

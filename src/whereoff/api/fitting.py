@@ -41,8 +41,7 @@ class FitResult(Result):
 
     @cached_property
     def covariance(self) -> pd.DataFrame:
-        found = self.found
-        return tables.covariance_table(found.objective.space, found.point, found.curvature)
+        return tables.covariance_table(self.found)
 
     @cached_property
     def individuals(self) -> pd.DataFrame:
@@ -103,7 +102,7 @@ class FitResult(Result):
             residual_shrinkage=100 * (1 - iwres.std()),
             unidentified=found.unidentified,
             posterior=posterior,
-            cautions=fitting.cautions(found),
+            cautions=list(fitting.cautions(found)),
             provenance=self.provenance,
         )
 

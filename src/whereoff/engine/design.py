@@ -12,7 +12,7 @@ from whereoff.engine.records import DOSE, OBSERVATION, OTHER, RECORD, Schedule
 from whereoff.model.model import Model
 from whereoff.readers.cells import label_key, tidy_label
 from whereoff.readers.joins import runs
-from whereoff.readers.observations import EXCLUDED, first_reasons, optional_numbers
+from whereoff.readers.observations import optional_numbers, reasons_left_out
 from whereoff.readers.subjects import IdRule, subjects
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
@@ -63,12 +63,11 @@ def classify(table: Table, model: Model, ids: IdRule | None = None) -> Rows:
         n for e in model.expressions() for n in e.names
     )
     time = table.numbers("TIME") if timed or table.has("TIME") else np.zeros(len(table))
-    stated = table.labels(EXCLUDED) if table.has(EXCLUDED) else np.full(len(table), None)
     reasons = {
         "a dose or other event": evid != 0,
         "marked missing (MDV is not 0)": np.nan_to_num(optional_numbers(table, "MDV")) != 0,
     }
-    reason = np.where(pd.notna(stated), stated, first_reasons(len(table), reasons))
+    reason = reasons_left_out(table, reasons)
     subject = subjects(table, np.ones(len(table), bool), ids)
     run, dosed = runs(table), np.isin(evid, (1, 4))
     table.refuse(

@@ -106,31 +106,24 @@ def _probes(slope_at: Differentiator, best: Slope, curvature: Curvature) -> Iter
             yield descend(slope_at, slope_at(start), free, enough=1e-3).point
 
 
-def cautions(found: Fit) -> list[Caution]:
-    own = [Caution(code, ALL, message) for code, message in _cautions(found)]
-    return slips(found.objective.study.bound) + own
-
-
-def _cautions(found: Fit) -> Iterator[tuple[str, str]]:
+def cautions(found: Fit) -> Iterator[Caution]:
+    space, study = found.objective.space, found.objective.study
+    yield from slips(study.bound)
     if found.optimum and not found.converged:
         ends = listing(f"{value:.2f}" for value in sorted(found.optimum.descents))
-        yield (
+        yield Caution(
             "not_confirmed",
-            (
-                "No restart found the lowest optimum again; the descents ended at "
-                f"{ends}. Start from "
-                "fitted.toml, or simplify the model."
-            ),
+            ALL,
+            f"No restart found the lowest optimum again; the descents ended at {ends}. "
+            "Start from fitted.toml, or simplify the model.",
         )
     if found.optimum and (gap := found.optimum.descents[0] - found.point.value) > 1:
-        yield (
+        yield Caution(
             "several_optima",
-            (
-                f"The starting values led to another optimum, {gap:.1f} higher. Check that these "
-                "estimates make sense: absorption and elimination, for one, can swap."
-            ),
+            ALL,
+            f"The starting values led to another optimum, {gap:.1f} higher. Check that these "
+            "estimates make sense: absorption and elimination, for one, can swap.",
         )
-    space = found.objective.space
     spreads = {space.entries[k].name for k in np.flatnonzero(space.spreads)}
     for names in found.unidentified:
         if len(names) > 1:
@@ -139,36 +132,26 @@ def _cautions(found: Fit) -> Iterator[tuple[str, str]]:
             problem = f"These data cannot tell {names[0]} from 0. Remove it, or fix it."
         else:
             problem = f"These data do not determine {names[0]}. Fix it, or give it a prior."
-        yield "not_identifiable", problem
-    if found.curvature:
-        far = np.abs(found.correction) > np.sqrt(np.diag(found.curvature.covariance))
-        if far.any():
-            biased = listing(space.entries[k].name for k in np.flatnonzero(far))
-            yield (
-                "rough_approximation",
-                (
-                    f"With so little data per subject, the method biases {biased} by over "
-                    "one SE. The "
-                    "95% intervals allow for that, but values, profiles and draws do not."
-                ),
-            )
-    long = int((np.diff(found.objective.study.data.first) > residuals.MOST_ROWS).sum())
-    if long:
-        yield (
+        yield Caution("not_identifiable", ALL, problem)
+    se = np.sqrt(np.diag(found.curvature.covariance)) if found.curvature else np.inf
+    if biased := [space.entries[k].name for k in np.flatnonzero(np.abs(found.correction) > se)]:
+        yield Caution(
+            "rough_approximation",
+            ALL,
+            f"With so little data per subject, the method biases {listing(biased)} by over one SE. "
+            "The 95% intervals allow for that, but values, profiles and draws do not.",
+        )
+    if long := int((np.diff(study.data.first) > residuals.MOST_ROWS).sum()):
+        yield Caution(
             "no_cwres",
-            (
-                f"{count(long, 'subject')} with over {residuals.MOST_ROWS} observations "
-                "got no CWRES "
-                "and no NPDE."
-            ),
+            ALL,
+            f"{count(long, 'subject')} with over {residuals.MOST_ROWS} observations "
+            "got no CWRES and no NPDE.",
         )
     if (posterior := found.posterior) and not posterior.reliable:
-        yield (
+        yield Caution(
             "posterior_unreliable",
-            (
-                f"NUTS gave R-hat {posterior.r_hat:.3f}, an effective size of "
-                f"{posterior.ess:.0f} and "
-                f"{count(posterior.divergences, 'divergence')}. Take more "
-                "draws, or give priors."
-            ),
+            ALL,
+            f"NUTS gave R-hat {posterior.r_hat:.3f}, an effective size of {posterior.ess:.0f} and "
+            f"{count(posterior.divergences, 'divergence')}. Take more draws, or give priors.",
         )

@@ -165,7 +165,9 @@ class Differentiator:
         acts = objective.space.of_kind("error") | (point.noise.scale is not None)
         for k in np.flatnonzero(objective.space.free & acts):
             step = 5e-5 * unit * (np.arange(len(unit)) == k)
-            noises = (objective.noise(point.x + move) for move in (step, -step))
+            noises = (
+                objective.noise(objective.space.truth(point.x + move)) for move in (step, -step)
+            )
             up, down = (terms(objective.study.data, noise, values, jobs) for noise in noises)
             for slope, high, low in zip(found, up, down, strict=True):
                 slope[k] = (high - low) / (2 * step[k])

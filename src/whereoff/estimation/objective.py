@@ -1,7 +1,7 @@
 """The objective function: FOCE with interaction, which is Laplace's method on other data."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -96,7 +96,7 @@ class Objective:
     def at(self, x: Floats, near: Anchor | None = None, start: Floats | None = None) -> Point:
         """The search for the modes begins as `near` suggests, at `start`, or at 0."""
         bound, truth = self.study.bound, self.space.truth(x)
-        factor, noise = bound.population.cholesky(truth.factors), self.noise(x)
+        factor, noise = bound.population.cholesky(truth.factors), self.noise(truth)
         zeros = np.zeros((bound.design.subjects, len(factor)))
         inputs = bound.inputs(truth.effects, zeros.copy())
 
@@ -116,9 +116,9 @@ class Objective:
             self._explain(inputs, noise, int(np.isfinite(shares).argmin()))
         return Point(x, truth, factor, noise, modes, shares, self.priors.penalty(x)[0])
 
-    def noise(self, x: Floats) -> Noise:
+    def noise(self, truth: Truth) -> Noise:
         try:
-            return self.study.bound.noise(self.space.truth(x))
+            return self.study.bound.noise(truth)
         except InputError as error:
             raise UnsolvedError(str(error)) from error
 
@@ -143,9 +143,6 @@ class Objective:
             better = other.shares < shares - 1e-3
             u[better], shares[better] = other.modes.u[better], other.shares[better]
         return point if np.array_equal(u, point.modes.u) else self.at(point.x, start=u)
-
-    def with_priors(self, priors: Priors) -> "Objective":
-        return replace(self, priors=priors)
 
     def _explain(self, inputs: Inputs, noise: Noise, subject: int) -> None:
         bound, data = self.study.bound, self.study.data

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -79,7 +79,7 @@ class _Target:
 
 def sample(objective: Objective, fitted: Slope, draws: int, nuts: bool, seed: int) -> Posterior:
     priors, described = _priors(objective, fitted.unit)
-    slope_at, free = Differentiator(objective.with_priors(priors)), objective.space.free
+    slope_at, free = Differentiator(replace(objective, priors=priors)), objective.space.free
     mode = descend(slope_at, slope_at(slope_at.objective.at(fitted.point.x, fitted)), free)
     root = np.zeros((len(free), free.sum()))
     root[free] = np.linalg.cholesky(curvature_at(slope_at, mode).covariance[np.ix_(free, free)])

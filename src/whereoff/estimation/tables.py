@@ -11,9 +11,7 @@ from whereoff.engine.population import Scale
 from whereoff.estimation import terms
 from whereoff.estimation.fitting import Fit
 from whereoff.estimation.objective import Objective, Point
-from whereoff.estimation.space import Space
 from whereoff.estimation.study import Study
-from whereoff.estimation.uncertainty import Curvature
 from whereoff.runtime.arrays import Floats
 
 _DESIGN = ("SPECIES", "STUDY", "SEX", "ROUTE", "DOSE", "WT", "TAD", "N")
@@ -24,7 +22,7 @@ def estimates_table(fit: Fit) -> pd.DataFrame:
     objective, point, curvature, profiles = fit.objective, fit.point, fit.curvature, fit.profiles
     space, spec = objective.space, objective.study.bound.model.spec
     centre, corrected = space.transformed(point.x), space.transformed(point.x + fit.correction)
-    se = np.sqrt(np.diag(transformed_covariance(space, point, curvature)))
+    se = np.sqrt(np.diag(_transformed_covariance(fit)))
     margin = se * stats.t.ppf(0.975, _degrees_of_freedom(objective))
     step = 1e-6 * se
     units = {name: one.unit for name, one in spec.parameters.items()}
@@ -52,8 +50,9 @@ def estimates_table(fit: Fit) -> pd.DataFrame:
     return table
 
 
-def transformed_covariance(space: Space, point: Point, curvature: Curvature | None) -> Floats:
+def _transformed_covariance(fit: Fit) -> Floats:
     """NaN for entries that are fixed or not identified."""
+    space, point, curvature = fit.objective.space, fit.point, fit.curvature
     if curvature is None or not space.free.any():
         return np.full((len(point.x),) * 2, np.nan)
     slopes = np.eye(len(point.x))
@@ -63,11 +62,12 @@ def transformed_covariance(space: Space, point: Point, curvature: Curvature | No
     return np.where(np.outer(known, known), slopes @ curvature.covariance @ slopes.T, np.nan)
 
 
-def covariance_table(space: Space, point: Point, curvature: Curvature | None) -> pd.DataFrame:
+def covariance_table(fit: Fit) -> pd.DataFrame:
     """On the natural scale, like the standard errors."""
-    centre, names = space.transformed(point.x), [entry.name for entry in space.entries]
+    space = fit.objective.space
+    centre, names = space.transformed(fit.point.x), [entry.name for entry in space.entries]
     slopes = (space.back(centre + 1e-6) - space.back(centre - 1e-6)) / 2e-6
-    matrix = transformed_covariance(space, point, curvature) * np.outer(slopes, slopes)
+    matrix = _transformed_covariance(fit) * np.outer(slopes, slopes)
     known = np.isfinite(np.diag(matrix))
     return (
         pd.DataFrame(matrix, pd.Index(names, name="PARAMETER"), names)

@@ -44,7 +44,7 @@ def load(source: Input, role: str = "the table", hints: Hints = _NO_HINTS) -> Co
     if any(one.streamed for one in found):
         raise InputError(f"{listing(path.name for path in paths)}: give one file of replicates.")
     formats = listing(dict.fromkeys(one.format for one in found))
-    whole = stack([_mapped(one.table, hints) for one in found])
+    whole = stack([one.table.renamed_where_present(hints.columns) for one in found])
     for known, theirs in hints.columns.items():
         whole.cells(known if whole.has(known) else theirs)
     return Contents(formats, whole)
@@ -116,10 +116,6 @@ def _path(path: Path, hints: Hints) -> Contents:
     return contents if is_sheet else _part(contents, hints.part)
 
 
-def _mapped(table: Table, hints: Hints) -> Table:
-    return table.renamed({k: theirs for k, theirs in hints.columns.items() if table.has(theirs)})
-
-
 def _folder(folder: Path, hints: Hints) -> Contents:
     found = (
         send.read_folder(folder)
@@ -163,7 +159,7 @@ def _recognise(table: Table, path: Path | None, hints: Hints) -> Contents:
         return exports.read_fit_table(table, hints, beside)
     if found := adam.read_adam(table) or pksim.read_export(table):
         return found
-    table = _mapped(table, hints)
+    table = table.renamed_where_present(hints.columns)
     if hints.dataset:
         table = join_dataset(table, hints.dataset, [])
     # A NONMEM table that was saved again as CSV keeps its zero residuals.

@@ -115,7 +115,7 @@ def _project(results: Path) -> tuple[Path | None, dict[str, str]]:
 
 def _as_dataset(output: Table, roles: dict[str, str], dataset: Table) -> Table:
     """The dataset's observations, under the name DV: the column that has the output's values."""
-    dataset = dataset.renamed({role: name for role, name in roles.items() if dataset.has(name)})
+    dataset = dataset.renamed_where_present(roles)
     observed = np.sort(output.numbers("DV"))
 
     def holds_them(name: str) -> bool:

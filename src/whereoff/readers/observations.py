@@ -72,8 +72,13 @@ def read_observations(
 
 def event_reasons(table: Table) -> Labels:
     """Why each row is no observation, whatever its DV; None if it may be one."""
+    return reasons_left_out(table, _events(table))
+
+
+def reasons_left_out(table: Table, reasons: dict[str, Bools]) -> Labels:
+    """For each row its reader's own reason, or else the first of `reasons` that applies."""
     stated = table.labels(EXCLUDED) if table.has(EXCLUDED) else np.full(len(table), None)
-    return np.where(pd.notna(stated), stated, first_reasons(len(table), _events(table)))
+    return np.where(pd.notna(stated), stated, first_reasons(len(table), reasons))
 
 
 def endpoint_names(table: Table) -> Labels:

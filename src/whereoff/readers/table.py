@@ -140,6 +140,10 @@ class Table:
             )
         return table
 
+    def renamed_where_present(self, names: Mapping[str, str]) -> "Table":
+        """As `renamed`, for one of several files that may each hold only some of the columns."""
+        return self.renamed({known: theirs for known, theirs in names.items() if self.has(theirs)})
+
     def refuse(self, bad: Bools, name: str, problem: str) -> None:
         """Stop at the first marked row, if there is one."""
         if bad.any():

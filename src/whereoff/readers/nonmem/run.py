@@ -87,7 +87,7 @@ def _contents(run: Run, asked: TableFile | None, hints: Hints) -> Contents:
     if not tables:
         return _without_tables(run, parts, facts, notes)
     main = asked or next(file for file in named if file.path.name == tables[0].name)
-    table = tables[0].renamed({k: v for k, v in hints.columns.items() if tables[0].has(v)})
+    table = tables[0].renamed_where_present(hints.columns)
     rounded = table.has("ID") and table.numbers("ID").max() >= 10**main.digits
     for other in tables[1:]:
         table = _join_table(table, other)

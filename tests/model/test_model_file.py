@@ -97,3 +97,9 @@ def test_a_ready_model_recovers_its_own_values(tmp_path, name):
     assert 0 < truth["ofv"] - found["ofv"] < stats.chi2.isf(1e-4, free)
     with pytest.raises(InputError, match="exists"):
         whereoff.copy_model(name, model)
+
+
+@pytest.mark.parametrize("time", ["TIME", "t"])
+def test_a_model_of_time_needs_times(model_file, time):
+    with pytest.raises(InputError, match="no column TIME"):
+        whereoff.simulate(pd.DataFrame({"ID": [1]}), model_file(f"conc = 2 * {time}", PLAIN))

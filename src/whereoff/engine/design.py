@@ -9,6 +9,7 @@ import pandas as pd
 
 from whereoff.engine.events import dose_fields, event_codes
 from whereoff.engine.records import DOSE, OBSERVATION, OTHER, RECORD, Schedule
+from whereoff.model.equations import TIME
 from whereoff.model.model import Model
 from whereoff.readers.cells import label_key, tidy_label
 from whereoff.readers.joins import runs
@@ -59,9 +60,8 @@ class Design:
 
 def classify(table: Table, model: Model, ids: IdRule | None = None) -> Rows:
     evid = event_codes(table)
-    timed = bool(model.states) or "TIME" in model.changing.intersection(
-        n for e in model.expressions() for n in e.names
-    )
+    used = {name for expression in model.expressions() for name in expression.names}
+    timed = bool(model.states) or not used.isdisjoint(TIME)
     time = table.numbers("TIME") if timed or table.has("TIME") else np.zeros(len(table))
     reasons = {
         "a dose or other event": evid != 0,

@@ -46,6 +46,12 @@ def codes(content, where=None):
     return {c["code"] for c in content["cautions"] if where in (None, c["where"])}
 
 
+def nearly_covers(interval, truth):
+    """One study's 95% interval misses once in 20. Stretched to 99.9%, it should not."""
+    middle, half = np.mean(np.log(interval)), np.ptp(np.log(interval)) / 2
+    return abs(np.log(truth) - middle) < half * 3.29 / 1.96
+
+
 def column(interface, key):
     return [row[key] for row in interface["rows"]]
 

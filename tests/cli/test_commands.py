@@ -5,7 +5,7 @@ import sys
 import pandas as pd
 import pytest
 
-from tests.helpers import design, dog_doubled, places, study, verdicts
+from tests.helpers import design, dog_doubled, study, verdicts
 from whereoff.cli.app import main
 
 
@@ -77,12 +77,11 @@ def test_labels_are_printed_as_they_are(whereoff):
 
 
 def test_the_species_demo_finds_its_fault_and_can_be_rerun_from_its_files(whereoff, tmp_path):
-    assert "Simulated" in whereoff("demo --out d")[1]
+    _, out, stages = whereoff("demo --out d")
     demo = results(tmp_path / "d")
-    assert places(demo) == {"dog"}
-    assert (
-        whereoff("species d/input/data.csv --simulations d/input/simulations.csv --out d")[0] == 0
-    )
+    assert "Simulated" in out and "Cross-validating" in stages
+    assert [(one["group"], one["parameter"]) for one in demo["leads"]] == [("dog", "CL")]
+    assert whereoff("species d/input/data.csv --model d/input/model.toml --quick --out d")[0] == 0
     assert results(tmp_path / "d")["findings"] == demo["findings"]
     assert (tmp_path / "d/input/data.csv").exists()
 

@@ -72,9 +72,11 @@ def test_a_profile_passes_a_change_of_mode_and_may_reach_zero(shared, tmp_path):
     assert held.found.point.ofv - found.found.point.ofv == approx(3.84, abs=0.1)
 
 
-def test_real_means_beside_individuals(shared, request):
+def test_real_means_beside_individuals(shared, request, tmp_path):
     """The individuals alone give female rats 3.4 to 4.8 times the clearance."""
-    model = request.config.rootpath / "examples/pfas.toml"
+    effect = '[[effects]]\nparameter = "CL"\nwhere = { SPECIES = "rat", SEX = "F" }'
+    model = tmp_path / "model.toml"
+    model.write_text((request.config.rootpath / "examples/pfbs.toml").read_text() + effect)
     found = whereoff.fit(shared / "data/pfas/pfbs.csv", model).to_dict()["fit"]
     assert found["converged"]
     assert 3.4 < found["parameters"]["CL[SPECIES=rat, SEX=F]"]["value"] < 4.8

@@ -25,7 +25,7 @@ def run_demo(name: str, folder: Path, seed: int) -> Result:
         result: Result
         if name == "species":
             result = diagnose_species(
-                Path(scratch, "data.csv"), Path(scratch, "simulations.csv"), seed=seed
+                Path(scratch, "data.csv"), model=Path(scratch, "model.toml"), seed=seed
             )
         else:
             result = diagnose_chain(Path(scratch, "chain.toml"), seed=seed)

@@ -160,7 +160,9 @@ def fit(
 
         if not found.objective.space.free.any():
             raise stated.refusal("every value is fixed, so there is nothing to draw.")
-        posterior = sample(found.objective, found.optimum.slope, draws, nuts, seed)
+        posterior = sample(
+            found.objective, found.optimum.slope, draws, "nuts" if nuts else None, seed
+        )
         found = replace(found, posterior=posterior)
     settings = {"evaluate": evaluate, "profile": profile, "draws": draws, "nuts": nuts}
     sources = [*table.sources(study.bound.design.rows.dropped()), stated.source]

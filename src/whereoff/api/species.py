@@ -1,5 +1,6 @@
 """Which species does a model miss in?"""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -44,9 +45,12 @@ class SpeciesResult(Result):
 def diagnose_species(
     data: Input,
     simulations: "Input | None" = None,
-    *,
+    model: str | PathLike[str] | None = None,
     held_out: bool = False,
+    quick: bool = False,
     seed: int = DEFAULT_SEED,
+    *,
+    predict: Mapping[str, object] | None = None,
     dataset: str | PathLike[str] | None = None,
     **options: Any,
 ) -> SpeciesResult:
@@ -56,11 +60,27 @@ def diagnose_species(
     Each is a DataFrame, or the path of a file or of a run's folder; replicates may also be an
     ArviZ object. `held_out` says that the data were not used in the fit.
 
+    With a `model` file, `data` has doses and DV: the model is fitted, and the parameter that does
+    not carry over is named. `quick` stops after the confirming refits. `predict` describes a
+    species without data, as in {"WT": 70, "AMT": 100}.
+
     `options` are those of the command line (`by`, `columns`, `within`, `scale`, `outcome`,
     `margin`, `margin_sd`, `lloq`, `ids`, `censoring`, `posterior`, `factors`, `accept`), and
     `checks`: your own discrepancies by name, each a function from a DataFrame to one number.
     """
     settings = options_from({"held_out": held_out, "seed": seed, **options})
+    if model is not None:
+        if simulations is not None or dataset is not None:
+            raise InputError(
+                "--model makes its own predictions. Leave out --simulations and --dataset."
+            )
+        from whereoff.api.transport import diagnose_model  # Tables alone need no compiler.
+
+        return diagnose_model(data, model, settings, quick, predict)
+    if quick or predict is not None:
+        raise InputError(
+            f"--{'quick' if quick else 'predict'} needs a model file. Give one with --model."
+        )
     contents = load(
         data, "the data", Hints(None if dataset is None else Path(dataset), settings.columns)
     )

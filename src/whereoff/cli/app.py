@@ -98,10 +98,20 @@ def demo(
 @app.command()
 def species(
     data: Annotated[
-        list[str], Argument(help="A table with predictions or residuals, or a run's folder.")
+        list[str], Argument(help="A table with predictions, a run's folder, or a dataset.")
     ],
     simulations: Annotated[
         list[str] | None, Option(metavar="FILE", help="Replicates of the data.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Fit this model file, and name the parameter.")
+    ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="Only the fit, the screen and the confirming refits.")
+    ] = False,
+    predict: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Predict a species with no data: WT=70, AMT=100, ..."),
     ] = None,
     held_out: Annotated[
         bool, Option("--held-out", help="The data were not used in the fit.")
@@ -145,13 +155,16 @@ def species(
     out: Out = RESULTS,
     seed: Seed = 1,
 ) -> None:
-    """Find the species where another tool's predictions miss."""
+    """Find the species where a model misses; with --model, also the parameter."""
     from whereoff.api.species import diagnose_species
 
     with working():
         result = diagnose_species(
             data,
             simulations,
+            model,
+            quick=quick,
+            predict=_pairs("--predict", predict and ",".join(predict).split(",")) or None,
             held_out=held_out,
             seed=seed,
             by=by,

@@ -2,14 +2,17 @@
 
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
+
+from whereoff.runtime.progress import listening
 
 if TYPE_CHECKING:
     from whereoff.api.result import Result
@@ -23,9 +26,36 @@ def _text(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(" ", text).encode(encoding, "replace").decode(encoding), style)
 
 
-def working() -> AbstractContextManager[Any]:
-    console = Console(stderr=True)
-    return console.status("Working") if console.is_terminal else nullcontext()
+@contextmanager
+def working() -> Iterator[None]:
+    """Show each stage: as a bar with the time left on a terminal, and as one line in a log."""
+    console, told = Console(stderr=True), set()
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeRemainingColumn(),
+    )
+    with (
+        Progress(*columns, console=console, transient=True)
+        if console.is_terminal
+        else nullcontext() as bar
+    ):
+        task = bar.add_task("Working", total=None) if bar else None
+
+        def show(title: str, done: int, total: int) -> None:
+            nonlocal task
+            if bar and task is not None:
+                if not done:
+                    bar.remove_task(task)
+                    task = bar.add_task(_text(title).plain, total=total or None)
+                bar.update(task, completed=done)
+            elif title not in told:
+                told.add(title)
+                console.print(_text(f"{title} ..."), soft_wrap=True)
+
+        with listening(show):
+            yield
 
 
 def complain(message: str) -> None:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from whereoff.runtime.arrays import Floats
 from whereoff.runtime.seeds import generator
 
 NOTE = (
@@ -12,48 +11,55 @@ NOTE = (
 )
 
 _WEIGHTS = {"mouse": 0.025, "rat": 0.25, "monkey": 5.0, "dog": 10.0, "human": 70.0}
-_HOURS_AT_1_KG = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6])
-_SUBJECTS = 12
-_REPLICATES = 400
+_HOURS_AT_1_KG = np.array([0.25, 0.5, 1, 2, 3, 4, 6, 8])
+_SUBJECTS = 6
+_MODEL = '''equations = """
+d/dt(depot) = -KA * depot
+d/dt(central) = KA * depot - CL / V * central
+conc = central / V
+"""
 
+[parameters]
+CL = { value = 0.4, allometry = 0.75, subject_sd = 0.3, unit = "L/h/kg^0.75" }
+V = { value = 1.5, allometry = 1.0, subject_sd = 0.3, unit = "L/kg" }
+KA = { value = 1.5, allometry = -0.25, subject_sd = 0.3, unit = "kg^0.25/h" }
 
-def _concentration(rows: pd.DataFrame, eta: Floats) -> Floats:
-    """One compartment with first-order absorption. `eta` ends in (subjects, 3)."""
-    weight, time = rows["WT"].to_numpy(), rows["TIME"].to_numpy()
-    scaled = np.array([0.5, 2.0, 2.0]) * weight[:, None] ** np.array([0.75, 1, -0.25])
-    cl, v, ka = np.moveaxis(scaled * np.exp(eta[..., rows["ID"].to_numpy() - 1, :]), -1, 0)
-    k = cl / v
-    return (
-        rows["DOSE"].to_numpy()
-        * weight
-        / v
-        * ka
-        / (ka - k)
-        * (np.exp(-k * time) - np.exp(-ka * time))
-    )
+[observations.conc]
+error = "lognormal"
+sd = 0.3
+unit = "mg/L"
+'''
 
 
 def files() -> dict[str, str]:
-    species = np.repeat(list(_WEIGHTS), _SUBJECTS)
-    rows = pd.DataFrame(
-        (i + 1, name, "FM"[i % 2], _WEIGHTS[name], (3, 10, 30)[i % 3], float(f"{time:.2g}"))
-        for i, name in enumerate(species)
-        for time in _HOURS_AT_1_KG * _WEIGHTS[name] ** 0.25
-    ).set_axis(["ID", "SPECIES", "SEX", "WT", "DOSE", "TIME"], axis=1)
-    rng = generator(0, "species demo")
-    eta = rng.standard_normal((1 + _REPLICATES, len(species), 3)) * [0.2, 0.15, 0.2]
-    # Centred within each species, so that the planted fault is the only difference between them.
-    eta[0] -= np.repeat(eta[0].reshape(-1, _SUBJECTS, 3).mean(axis=1), _SUBJECTS, axis=0)
-    eta[0, species == "dog", 0] += np.log(2.5)
-    values = _concentration(rows, eta) * np.exp(0.2 * rng.standard_normal((len(eta), len(rows))))
-    data = rows.assign(DV=values[0], PRED=_concentration(rows, 0 * eta[0]))
-    simulations = pd.concat(
-        {rep: rows[["ID", "TIME"]] for rep in range(1, len(eta))}, names=["REP"]
+    species, rng = np.repeat(list(_WEIGHTS), _SUBJECTS), generator(0, "species demo")
+    number, weight = np.arange(len(species)), np.repeat(list(_WEIGHTS.values()), _SUBJECTS)
+    dose = np.array([3, 10, 30])[number % 3]
+    subjects = pd.DataFrame(
+        {
+            "ID": number + 1,
+            "SPECIES": species,
+            "SEX": np.where(number % 2, "M", "F"),
+            "WT": weight,
+            "DOSE": dose,
+        }
     )
-    simulations = simulations.reset_index("REP").assign(DV=values[1:].ravel())
+    eta = rng.standard_normal((len(species), 3)) * [0.2, 0.15, 0.2]
+    # Centred within each species, so that the planted fault is the only difference between them.
+    eta -= np.repeat(eta.reshape(-1, _SUBJECTS, 3).mean(axis=1), _SUBJECTS, axis=0)
+    eta[species == "dog", 0] += np.log(2.5)
+    cl, v, ka = (np.array([0.5, 2.0, 2.0]) * weight[:, None] ** [0.75, 1, -0.25] * np.exp(eta)).T[
+        ..., None
+    ]
+    time, k = (_HOURS_AT_1_KG * weight[:, None] ** 0.25).round(2), cl / v
+    level = (dose * weight)[:, None] / v * ka / (ka - k) * (np.exp(-k * time) - np.exp(-ka * time))
+    samples = subjects.loc[number.repeat(time.shape[1])].assign(
+        TIME=time.ravel(), EVID=0, DV=(level * rng.lognormal(0, 0.2, time.shape)).ravel()
+    )
+    data = pd.concat([subjects.assign(TIME=0.0, EVID=1, AMT=dose * weight), samples])
     return {
-        "data.csv": data.to_csv(index=False, float_format="%.5g"),
-        "simulations.csv": simulations.to_csv(index=False, float_format="%.5g"),
+        "data.csv": data.sort_values(["ID", "TIME"]).to_csv(index=False, float_format="%.5g"),
+        "model.toml": _MODEL,
         "README.txt": NOTE + "\n\nTo run it again, from this folder:\n"
-        "whereoff species data.csv --simulations simulations.csv\n",
+        "whereoff species data.csv --model model.toml\n",
     }

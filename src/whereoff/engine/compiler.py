@@ -66,7 +66,12 @@ def _key(model: Model) -> str:
         [(one.transform, one.lower, one.upper) for one in spec.parameters.values()],
         [(name, one.error == "tte") for name, one in spec.observations.items()],
     ]
-    return hashlib.sha256(json.dumps(depends_on).encode()).hexdigest()[:32]
+    text = json.dumps(depends_on)
+    # Which subgroup a comparison picks is data too.
+    for i, name in enumerate(name for name in model.covariates if "=" in name):
+        for spelt in (json.dumps(name), json.dumps(repr(name))[1:-1]):
+            text = text.replace(spelt, f"<{i}>")
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _build(model: Model) -> tuple[dict[str, Any], bytes]:

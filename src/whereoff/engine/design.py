@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,23 @@ class Design:
     """One row for each: the columns that the model needs, as numbers or labels."""
     segment_subject: Ints
     ids: Labels
+    further: tuple[str, ...]
+    """Columns of the segments that the model itself does not need. Labels end in =."""
+
+    @cached_property
+    def observed(self) -> Bools:
+        """The records that are predicted values."""
+        return self.schedule.records["kind"] == OBSERVATION
+
+    @cached_property
+    def segment(self) -> Ints:
+        """For each predicted value."""
+        return self.schedule.records["segment"][self.observed]
+
+    @property
+    def subject_codes(self) -> Ints:
+        """Each subject's number among all those of the table."""
+        return self.rows.subject[self.row[self.first[:-1]]]
 
     @property
     def subjects(self) -> int:
@@ -188,6 +206,7 @@ def lay_out(
         segments=columns[changes].assign(_row=source[changes]).reset_index(drop=True),
         segment_subject=subject[changes],
         ids=table.take(source[starts]).labels("ID"),
+        further=tuple(further),
     )
 
 
@@ -231,14 +250,32 @@ def _columns(rows: Rows, model: Model, further: Sequence[str]) -> pd.DataFrame:
     numbers = [name for name in model.covariates if "=" not in name]
     numbers += ["WT"] * (weighed or (table.has("AMT_UNIT") and table.has("WT")))
     labels = [name.partition("=")[0] for name in model.covariates if "=" in name]
-    labels += [*further, *(name for effect in spec.effects for name in effect.where)]
+    numbers += [name for name in further if not name.endswith("=")]
+    numbers += [effect.power_of for effect in spec.effects if effect.power_of]
+    labels += [name.removesuffix("=") for name in further if name.endswith("=")]
+    labels += [name for effect in spec.effects for name in effect.where]
     labels += ["SPECIES"] * any(
         [*(p.per_species for p in parameters), *(o.per_species for o in spec.observations.values())]
     )
     labels += ["OCC"] * any(p.occasion_sd for p in parameters)
-    columns = {name: pd.Series(table.numbers(name)) for name in numbers}
+    columns = {
+        name: pd.Series(_doses(rows, model) if name == "DOSE" else table.numbers(name))
+        for name in numbers
+    }
     columns |= {f"{name}=": pd.Series(table.labels(name), dtype=object) for name in labels}
     return pd.DataFrame(columns, index=range(len(table)))
+
+
+def _doses(rows: Rows, model: Model) -> Floats:
+    """The column DOSE; or without it each dose's AMT, per kg where there is a weight."""
+    table = rows.table
+    if table.has("DOSE") or not table.has("AMT"):
+        return table.numbers("DOSE")
+    amount = np.where(np.isin(rows.evid, (1, 4)), table.numbers("AMT"), np.nan)
+    if not table.has("WT") or any(route.per_kg for route in model.spec.doses.values()):
+        return amount
+    weight = pd.Series(table.numbers("WT")).groupby(rows.subject).transform("median").to_numpy()
+    return amount / np.where(weight > 0, weight, np.nan)
 
 
 def _filled(columns: pd.DataFrame, rows: Rows, period: Ints) -> pd.DataFrame:

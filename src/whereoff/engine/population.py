@@ -6,6 +6,8 @@ therefore one more column of weights, and needs no new code.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -14,15 +16,15 @@ from scipy import special
 
 from whereoff.engine.design import Design
 from whereoff.engine.layout import input_names
-from whereoff.engine.records import OBSERVATION
 from whereoff.model.model import Model, correlation_matrix
-from whereoff.model.spec import Parameter, Prior
+from whereoff.model.spec import Effect, Parameter, Prior
 from whereoff.readers.cells import label_key, tidy_label
 from whereoff.readers.observations import optional_numbers
 from whereoff.runtime.arrays import Bools, Floats, Ints
 from whereoff.runtime.words import listing
 
 MAX_RANDOM_EFFECTS = 60
+BOTH_SDS = 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Coefficient:
     """Where it stands in the model file."""
     parameter: str
     slot: int
-    """The input that it adds to; for an error term, 0 additive, 1 proportional, 2 correlation."""
+    """The input that it adds to. For an error: 0 additive, 1 proportional, 2 ar1, or BOTH_SDS."""
     weight: Floats
     """By segment; for an error term, by predicted value."""
     start: float
@@ -104,12 +106,21 @@ class Population:
 
     def error_terms(self, values: Sequence[float] | Floats) -> Floats:
         """By predicted value: the additive SD, the proportional SD, and the AR(1) correlation."""
-        total, present = np.zeros((2, len(self.group_size), 3))
-        for term, value in zip(self.errors, values, strict=True):
-            total[:, term.slot] += term.weight * value
-            present[:, term.slot] += term.weight
-        sds = np.exp(np.minimum(total[:, :2], 300)) / np.sqrt(self.group_size)[:, None]
-        return np.column_stack([sds, special.expit(total[:, 2])]) * (present > 0)
+        weights, present = self._error_weights
+        terms = (weights @ values).reshape(3, -1)
+        terms[:2], terms[2] = np.exp(np.minimum(terms[:2], 300)), special.expit(terms[2])
+        return (terms * present).T.copy()
+
+    @cached_property
+    def _error_weights(self) -> tuple[Floats, Floats]:
+        """From the coefficients to the three terms; and what each term is multiplied by."""
+        weights = np.zeros((4, len(self.group_size), len(self.errors)))
+        for k, term in enumerate(self.errors):
+            weights[term.slot, :, k] = term.weight
+        present = np.array(weights[:3].any(axis=2), float)
+        present[:2] /= np.sqrt(self.group_size)
+        weights[:2] += weights[BOTH_SDS]
+        return weights[:3].reshape(present.size, len(self.errors)), present
 
 
 def populate(model: Model, design: Design) -> Population:
@@ -125,32 +136,9 @@ def populate(model: Model, design: Design) -> Population:
         for name, parameter in model.spec.parameters.items()
         for effect in _typical(model, design, name, parameter, slots)
     ]
-    for i, effect in enumerate(model.spec.effects):
-        label = ", ".join(
-            f"{k}={'|'.join(str(tidy_label(v)) for v in vs)}" for k, vs in effect.where.items()
-        )
-        weight, slot = (
-            1.0 * members(model, design, effect.where),
-            slots.get(f"{effect.parameter}*", slots[effect.parameter]),
-        )
-        name, start, prior = (
-            f"{effect.parameter}[{label}]",
-            np.log(effect.value),
-            _prior(effect.prior, Scale()),
-        )
-        effects.append(
-            Coefficient(
-                name,
-                ("effects", i, "value"),
-                effect.parameter,
-                slot,
-                weight,
-                start,
-                Scale(),
-                effect.fixed,
-                prior,
-            )
-        )
+    stated = [_effect(model, design, i, one, slots) for i, one in enumerate(model.spec.effects)]
+    on_errors = [one.error is not None for one in model.spec.effects]
+    effects += [one for one, on_error in zip(stated, on_errors, strict=True) if not on_error]
     size = np.nan_to_num(optional_numbers(design.rows.table, "N"), nan=1)
     design.rows.table.refuse(
         pd.isna(design.rows.reason) & (size < 1), "N", "but it counts the animals in a mean."
@@ -164,7 +152,7 @@ def populate(model: Model, design: Design) -> Population:
         covariates,
         effects,
         blocks,
-        list(_errors(model, design)),
+        [*_errors(model, design), *compress(stated, on_errors)],
         eta_slot,
         eta_weight,
         size,
@@ -172,13 +160,58 @@ def populate(model: Model, design: Design) -> Population:
     )
 
 
-def _needed(design: Design, name: str) -> np.ndarray:
-    values, rows = design.segments[name], np.zeros(len(design.rows.table), bool)
-    rows[design.segments["_row"][values.isna()]] = True
-    design.rows.table.refuse(
-        rows, name.removesuffix("="), "and this subject has no other value of it."
+def _effect(
+    model: Model, design: Design, place: int, effect: Effect, slots: dict[str, int]
+) -> Coefficient:
+    labels = [
+        f"{column}={'|'.join(str(tidy_label(v)) for v in values)}"
+        for column, values in effect.where.items()
+    ]
+    weight = 1.0 * members(model, design, effect.where)
+    if effect.power_of:
+        weight *= log_ratios(design, effect.power_of, effect.reference)
+        labels.append(f"power of {effect.power_of}")
+    if effect.error is None:
+        name = owner = str(effect.parameter)
+        slot = slots[name] if effect.add else slots.get(f"{name}*", slots[name])
+    else:
+        name, owner, slot = f"{effect.error} error", effect.error, BOTH_SDS
+        own = design.output == list(model.spec.observations).index(effect.error)
+        weight = weight[design.segment] * own
+    scale = Scale("log" if effect.multiplies else "none")
+    return Coefficient(
+        f"{name}[{', '.join(labels)}]",
+        ("effects", place, "value"),
+        owner,
+        slot,
+        weight,
+        scale.forward(effect.start),
+        scale,
+        effect.fixed,
+        _prior(effect.prior, scale),
     )
-    return values.to_numpy()
+
+
+def log_ratios(design: Design, column: str, reference: float) -> Floats:
+    """By segment. A subject with no dose has none to depend on, and counts as the reference."""
+    if column == "DOSE":
+        values = design.segments[column].to_numpy()
+        return np.log(np.where(values > 0, values, reference) / reference)
+    values = _needed(design, column)
+    _refuse(design, values <= 0, column, "but the model scales by it, so it must be positive.")
+    return np.log(values / reference)
+
+
+def _needed(design: Design, name: str) -> np.ndarray:
+    values = design.segments[name].to_numpy()
+    _refuse(design, pd.isna(values), name, "and this subject has no other value of it.")
+    return values
+
+
+def _refuse(design: Design, segments: Bools, column: str, problem: str) -> None:
+    if segments.any():
+        rows = np.isin(np.arange(len(design.rows.table)), design.segments["_row"][segments])
+        design.rows.table.refuse(rows, column.removesuffix("="), problem)
 
 
 def members(model: Model, design: Design, where: Mapping[str, Sequence[float | str]]) -> Bools:
@@ -190,15 +223,21 @@ def members(model: Model, design: Design, where: Mapping[str, Sequence[float | s
             [label_key(str(label)) for label in labels],
             [label_key(str(tidy_label(v))) for v in values],
         )
-        for value in filter(str.isalpha, sorted(set(wanted) - set(keys))):
-            spelt = any(key.startswith(value) or value.startswith(key) for key in keys)
-            if (spelt and not set(wanted) & set(keys)) or all(key.isdecimal() for key in keys):
-                has = listing(sorted(map(str, labels)))
-                raise model.refusal(
-                    f"no row has {column} = {value!r}; the data have {has}. Spell it as they do."
-                )
+        if not set(wanted) <= set(keys):
+            _check_spelling(model, column, set(wanted), set(design.rows.table.labels(column)))
         inside &= np.isin(keys, wanted)[codes]
     return inside
+
+
+def _check_spelling(model: Model, column: str, wanted: set[str], labels: set[str | None]) -> None:
+    keys = {label_key(label) for label in labels if label is not None}
+    for value in filter(str.isalpha, sorted(wanted - keys)):
+        spelt = any(key.startswith(value) or value.startswith(key) for key in keys)
+        if (spelt and not wanted & keys) or all(key.isdecimal() for key in keys):
+            has = listing(sorted(filter(None, labels)))
+            raise model.refusal(
+                f"no row has {column} = {value!r}; the data have {has}. Spell it as they do."
+            )
 
 
 def _prior(prior: Prior | None, scale: Scale) -> tuple[float, float] | None:
@@ -243,13 +282,8 @@ def _typical(
             prior,
         )
     if parameter.allometry is not None:
-        kilograms, rows = _needed(design, "WT"), np.zeros(len(design.rows.table), bool)
-        rows[design.segments["_row"][kilograms <= 0]] = True
-        design.rows.table.refuse(rows, "WT", "but a weight must be positive.")
-        weight, slot = (
-            np.log(kilograms / model.spec.reference_weight),
-            slots.get(f"{name}*", slots[name]),
-        )
+        weight = log_ratios(design, "WT", model.spec.reference_weight)
+        slot = slots.get(f"{name}*", slots[name])
         yield Coefficient(
             f"{name} exponent",
             (*key, "allometry"),
@@ -315,8 +349,6 @@ def _random_effects(
 
 
 def _errors(model: Model, design: Design) -> Iterator[Coefficient]:
-    records = design.schedule.records
-    segment = records["segment"][records["kind"] == OBSERVATION]
     for output, (name, observation) in enumerate(model.spec.observations.items()):
         for key, values in observation.terms.items():
             proportional = key == "proportional_sd" or (
@@ -324,7 +356,7 @@ def _errors(model: Model, design: Design) -> Iterator[Coefficient]:
             )
             slot, scale = (2, Scale("logit")) if key == "ar1" else (int(proportional), Scale())
             for species, weight in _by_species(design, observation.per_species).items():
-                rows = weight[segment] * (design.output == output)
+                rows = weight[design.segment] * (design.output == output)
                 if rows.any():
                     value = _of_species(model, f"{name} {key}", values, species)
                     label = f"{name} {key}" + f"[{species}]" * bool(species)

@@ -1,7 +1,9 @@
 """Replicates of a design: new random effects, and new errors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,11 @@ from whereoff.engine.compiler import compile_model
 from whereoff.engine.design import Design, Rows, lay_out
 from whereoff.engine.means import Noise, normal_points
 from whereoff.engine.population import Population, populate
-from whereoff.engine.records import Inputs
+from whereoff.engine.records import OBSERVATION, Inputs
 from whereoff.engine.solver import CAUSES, TOLERANCE, Solution, Solver
 from whereoff.model.model import Model
 from whereoff.model.spec import CONTINUOUS
-from whereoff.runtime.arrays import Bools, Floats, Ints
+from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.seeds import generator
 
@@ -41,6 +43,10 @@ class Bound:
     population: Population
     solver: Solver
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Machine code belongs to one process, so another one loads it for itself."""
+        return bind, (self.model, self.design, self.solver.tolerance)
+
     @property
     def start(self) -> Truth:
         population = self.population
@@ -58,13 +64,15 @@ class Bound:
     def of_kind(self, *errors: str) -> Bools:
         """By predicted value. The integral of a hazard counts as "cumulative"."""
         kinds = [one.error for one in self.model.spec.observations.values()]
-        return np.isin([*kinds, *["cumulative"] * kinds.count("tte")], errors)[self.design.output]
+        outputs = [*kinds, *["cumulative"] * kinds.count("tte")]
+        return np.array([kind in errors for kind in outputs])[self.design.output]
 
-    def solved(self, solution: Solution) -> Floats:
+    def solved(self, solution: Solution, ids: Labels | None = None) -> Floats:
         """The values, or an error that names the first subject who has none."""
+        ids = self.design.ids if ids is None else ids
         for job in np.flatnonzero(solution.status)[:1]:
             raise self.model.refusal(
-                f"it cannot be solved for ID {self.design.ids[job % self.design.subjects]} at time "
+                f"it cannot be solved for ID {ids[job % len(ids)]} at time "
                 f"{solution.reached[job]:.6g}: {CAUSES[solution.status[job]]}."
             )
         return solution.values
@@ -83,7 +91,8 @@ class Bound:
         errors, size = population.error_terms(truth.errors), population.group_size
         if (size == 1).all():
             return Noise(errors)
-        single, grouped = self._expectations(truth)
+        grouping = (population.subject_size > 1).any()
+        single, grouped = self._expectations(truth) if grouping else np.zeros((2, len(size)))
         corrected = (population.subject_size[subject] > 1) & (single != grouped)
         adds = corrected & self.of_kind("additive")
         scales = corrected & ~adds & (np.sign(single) == np.sign(grouped))
@@ -95,14 +104,25 @@ class Bound:
 
     def _expectations(self, truth: Truth) -> Floats:
         """Of the groups' predictions: with one animal's random effects, and with their own."""
-        size, factor = self.population.subject_size, self.population.cholesky(truth.factors)
+        (solver, rows), factor = self._of_groups, self.population.cholesky(truth.factors)
+        size = self.population.subject_size[self.population.subject_size > 1]
         points, weights = normal_points(len(factor))
         spread = np.stack([np.sqrt(size), np.ones(len(size))])[:, None, :, None]
-        eta = spread * (points @ factor.T)[:, None]
-        jobs = np.flatnonzero(np.tile(size > 1, 2 * len(points)))
-        values = self.solved(self.solver(self.inputs(truth.effects, eta), 0, jobs))[..., 0]
-        values = np.where(size[self.design.subject] > 1, values, 0)
-        return weights @ values.reshape(2, len(points), -1)
+        solution = solver(self.inputs(truth.effects, spread * (points @ factor.T)[:, None]))
+        values = self.solved(solution, self.design.ids[self.population.subject_size > 1])
+        found = np.zeros((2, len(rows)))
+        found[:, rows] = weights @ values.reshape(2, len(points), -1)
+        return found
+
+    @cached_property
+    def _of_groups(self) -> tuple[Solver, Bools]:
+        """A solver for the subjects who are group means alone, and which values are theirs."""
+        schedule, kept = self.design.schedule, self.population.subject_size > 1
+        lengths, rows = np.diff(schedule.first), kept[self.design.subject]
+        records = schedule.records[np.repeat(kept, lengths)]
+        records["slot"][records["kind"] == OBSERVATION] = np.arange(rows.sum())
+        own = schedule._replace(records=records, first=np.append(0, lengths[kept].cumsum()))
+        return replace(self.solver, schedule=own, observations=int(rows.sum())), rows
 
     def previous(self) -> Ints:
         """For each predicted value the one before it of the same subject and output, or -1."""

@@ -18,7 +18,7 @@ def _messages(bound: Bound) -> Iterator[str]:
     used = {name for one in model.expressions() for name in one.names} | {*model.spec.observations}
     if idle := [name for name in model.spec.parameters if name not in used]:
         yield f"No equation and no entry of [doses] uses {listing(idle)}."
-    for effect in bound.population.effects:
+    for effect in (*bound.population.effects, *bound.population.errors):
         if effect.key[0] == "effects" and not effect.weight.any():
             yield f"No row matches the effect {effect.name}."
     dosed = (bound.design.schedule.records["kind"] == DOSE).any()

@@ -64,28 +64,23 @@ class Lanes(NamedTuple):
 def new_lanes(code: Code, directions: int) -> Lanes:
     n, duals = code.states, 1 + directions
 
-    def zeros(*shape: int) -> Floats:
-        # A vector that straddles two cache lines is far slower to store and load again.
-        size = math.prod(shape) * LANES
-        space = np.zeros(size + 8)
-        start = -space.ctypes.data % 64 // 8
-        return space[start : start + size].reshape(*shape, LANES)
-
-    return Lanes(
-        x=zeros(duals, n),
-        proposed=zeros(duals, n),
-        inflow=zeros(duals, n),
-        constants=zeros(duals, code.constants),
-        t=zeros(),
-        h=zeros(),
-        error=zeros(),
-        peak=zeros(n),
-        stages=zeros(8, duals, n),
-        matrices=zeros(3, max(duals, 2) if code.linear else 2, n + 1, n + 1),
-        probe=zeros(1 + n, n),
-        probe_constants=zeros(1 + n, code.constants),
-        scratch=zeros(),
-    )
+    shapes = {
+        **dict.fromkeys(("x", "proposed", "inflow"), (duals, n)),
+        **dict.fromkeys(("t", "h", "error", "scratch"), ()),
+        "constants": (duals, code.constants),
+        "peak": (n,),
+        "stages": (8, duals, n),
+        "matrices": (3, max(duals, 2) if code.linear else 2, n + 1, n + 1),
+        "probe": (1 + n, n),
+        "probe_constants": (1 + n, code.constants),
+    }
+    space = np.zeros(LANES * sum(map(math.prod, shapes.values())) + 8)
+    # A vector that straddles two cache lines is far slower to store and load again.
+    start, arrays = -space.ctypes.data % 64 // 8, {}
+    for name, shape in shapes.items():
+        end = start + LANES * math.prod(shape)
+        arrays[name], start = space[start:end].reshape(*shape, LANES), end
+    return Lanes(**arrays)
 
 
 @helper

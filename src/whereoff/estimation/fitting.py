@@ -11,10 +11,9 @@ import pandas as pd
 from whereoff.engine.slips import slips
 from whereoff.estimation import residuals, terms
 from whereoff.estimation.gradient import Differentiator, Slope
-from whereoff.estimation.objective import Objective, Point, UnsolvedError, stated_priors
+from whereoff.estimation.objective import Objective, Point, UnsolvedError, objective_of
 from whereoff.estimation.quadrature import correction
 from whereoff.estimation.search import SAME, Optimum, descend, search
-from whereoff.estimation.space import space_of
 from whereoff.estimation.study import Study
 from whereoff.estimation.uncertainty import Curvature, Profile, curvature_at, profile
 from whereoff.patterns.findings import Caution
@@ -62,21 +61,16 @@ class Fit:
         return [[entries[k].name for k in tangle] for tangle in tangles]
 
 
-def _objective(study: Study) -> Objective:
-    space = space_of(study.bound)
-    return Objective(study, space, stated_priors(space))
-
-
 def evaluate(study: Study, seed: int) -> Fit:
-    objective = _objective(study)
+    objective = objective_of(study)
     point = objective.at(objective.space.start)
     point = objective.with_best_modes(point, objective.from_afar(point, generator(seed, "fit")))
     return Fit(objective, point, residuals.conditional(study, point))
 
 
-def fit(study: Study, seed: int, with_profiles: bool = False) -> Fit:
-    slope_at, rng = Differentiator(_objective(study)), generator(seed, "fit")
-    space, lower = slope_at.objective.space, None
+def fit(study: Study, seed: int, with_profiles: bool = False, start: Point | None = None) -> Fit:
+    slope_at, rng = Differentiator(objective_of(study)), generator(seed, "fit")
+    space, lower = slope_at.objective.space, start
     for _ in range(_ROUNDS):
         optimum = search(slope_at, rng, lower)
         best, curvature = optimum.slope, curvature_at(slope_at, optimum.slope)

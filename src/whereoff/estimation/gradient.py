@@ -160,17 +160,27 @@ class Differentiator:
 
     def _along_noise(self, point: Point, values: Floats, unit: Floats) -> Terms:
         """The errors act through the noise. With group means, so does everything else."""
-        objective, jobs = self.objective, np.arange(len(point.shares))
+        objective, bound = self.objective, self.objective.study.bound
         found = Terms(*(np.zeros((len(unit), *part.shape)) for part in point.modes.terms))
-        acts = objective.space.of_kind("error") | (point.noise.scale is not None)
-        for k in np.flatnonzero(objective.space.free & acts):
-            step = 5e-5 * unit * (np.arange(len(unit)) == k)
-            noises = (
-                objective.noise(objective.space.truth(point.x + move)) for move in (step, -step)
+        means, errors = (
+            np.flatnonzero(bound.population.subject_size > 1),
+            objective.space.of_kind("error"),
+        )
+
+        def at(move: Floats, jobs: Ints) -> Terms:
+            noise = (
+                objective.noise(objective.space.truth(point.x + move))
+                if move.any()
+                else point.noise
             )
-            up, down = (terms(objective.study.data, noise, values, jobs) for noise in noises)
-            for slope, high, low in zip(found, up, down, strict=True):
-                slope[k] = (high - low) / (2 * step[k])
+            return terms(objective.study.data, noise, values, jobs)
+
+        for k in np.flatnonzero(objective.space.free & (errors | bool(len(means)))):
+            step = 5e-5 * unit * (np.arange(len(unit)) == k)
+            # The means' correction is small, and dear: a one-sided difference does for it.
+            jobs, back = (np.arange(len(point.shares)), -step) if errors[k] else (means, 0 * step)
+            for slope, high, low in zip(found, at(step, jobs), at(back, jobs), strict=True):
+                slope[k, jobs] = (high - low) / (step - back)[k]
         return found
 
     def _factor_slopes(self, x: Floats) -> Floats:

@@ -11,7 +11,7 @@ from whereoff.engine.records import Inputs
 from whereoff.engine.simulation import Truth
 from whereoff.engine.solver import Solution
 from whereoff.estimation.modes import Modes, find_modes
-from whereoff.estimation.space import Space
+from whereoff.estimation.space import Space, space_of
 from whereoff.estimation.study import Study
 from whereoff.estimation.terms import Data, Terms, terms
 from whereoff.runtime.arrays import Floats, Ints
@@ -164,6 +164,11 @@ class Objective:
             )
         except InputError as error:
             raise UnsolvedError(str(error)) from error
+
+
+def objective_of(study: Study) -> Objective:
+    space = space_of(study.bound)
+    return Objective(study, space, stated_priors(space))
 
 
 def _guess(near: Anchor, x: Floats, factor: Floats) -> Floats:

@@ -48,7 +48,7 @@ class Posterior:
     def reliable(self) -> bool:
         """By the limits of Vehtari and others (2021)."""
         if self.r_hat is None:
-            return True
+            return (self.pareto_k or 0) <= LARGEST_K and self.ess >= self.x.shape[1] / 10
         return self.r_hat < 1.01 and self.ess >= 100 * len(self.x) and not self.divergences
 
 
@@ -77,17 +77,21 @@ class _Target:
         return -slope.point.value / 2, -slope.gradient @ self.root / 2
 
 
-def sample(objective: Objective, fitted: Slope, draws: int, nuts: bool, seed: int) -> Posterior:
+def sample(
+    objective: Objective, fitted: Slope, draws: int, method: Method | None, seed: int
+) -> Posterior:
+    """With no `method`, by resampling if that passes its check, and otherwise by NUTS."""
     priors, described = _priors(objective, fitted.unit)
     slope_at, free = Differentiator(replace(objective, priors=priors)), objective.space.free
     mode = descend(slope_at, slope_at(slope_at.objective.at(fitted.point.x, fitted)), free)
     root = np.zeros((len(free), free.sum()))
     root[free] = np.linalg.cholesky(curvature_at(slope_at, mode).covariance[np.ix_(free, free)])
     target, k = _Target(slope_at, mode, root), None
-    if not nuts:
+    if method != "nuts":
         z, k, ess = _resample(target, draws, generator(seed, "resampling"))
-        if k <= LARGEST_K and ess >= draws / 10:
-            return Posterior("resampling", target.x(z)[None], described, k, ess)
+        found = Posterior("resampling", target.x(z)[None], described, k, ess)
+        if found.reliable or method:
+            return found
     z, diverging = _nuts(target, draws, generator(seed, "nuts"))
     chains = arviz.convert_to_dataset(target.x(z)[..., free])
     ess = min(float(arviz.ess(chains, method=method)["x"].min()) for method in ("bulk", "tail"))

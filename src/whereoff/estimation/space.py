@@ -47,6 +47,11 @@ class Space:
     def free(self) -> Bools:
         return np.array([not entry.fixed for entry in self.entries], dtype=bool)
 
+    @cached_property
+    def fitted(self) -> dict[str, int]:
+        """The place of each entry that is free, by name."""
+        return {entry.name: k for k, entry in enumerate(self.entries) if not entry.fixed}
+
     @property
     def variances(self) -> slice:
         return slice(self.effects.stop, self.errors.start)
@@ -61,8 +66,9 @@ class Space:
         return np.array([entry.kind in kinds for entry in self.entries], dtype=bool)
 
     def truth(self, x: Floats) -> Truth:
+        sds = np.exp(x.clip(_SMALLEST_LOG_SD, 25))[:, None]
         factors = [
-            np.exp(np.clip(x[at][:n, None], _SMALLEST_LOG_SD, 25)) * _unit_rows(x[at][n:], n)
+            sds[at] if n == 1 else sds[at][:n] * _unit_rows(x[at][n:], n)
             for at, n in zip(self.blocks, self.sizes, strict=True)
         ]
         return Truth(x[self.effects], factors, x[self.errors])

@@ -1,5 +1,6 @@
 """A model bound to a dataset with observed values, checked against its observation models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,6 +37,23 @@ class Study:
     def size(self) -> int:
         return int((self.data.kind != terms.CUMULATIVE).sum())
 
+    def under(self, model: Model) -> "Study":
+        """With a revision of the model that needs no further column."""
+        bound = bind(model, self.bound.design, self.bound.solver.tolerance)
+        same = model.spec.observations == self.bound.model.spec.observations
+        return Study(
+            bound, self.data if same else _data(bound, self.observations), self.observations
+        )
+
+    def of(self, subjects: Bools) -> "Study":
+        design, model = self.bound.design, self.bound.model
+        kept = subjects[design.subject]
+        own = (design.row[kept], design.output[kept], design.time[kept])
+        bound = bind(
+            model, lay_out(design.rows, model, *own, design.further), self.bound.solver.tolerance
+        )
+        return Study(bound, _data(bound, self.observations), self.observations)
+
     def scaled(self, values: Floats) -> Floats:
         """On the scale of the errors. The last axis is that of the predicted values."""
         logged = self.data.kind == terms.LOGNORMAL
@@ -48,7 +66,13 @@ class Study:
         return np.where(kind > terms.LOGNORMAL, np.nan, sd)
 
 
-def prepare(table: Table, model: Model, tolerance: float, ids: IdRule | None = None) -> Study:
+def prepare(
+    table: Table,
+    model: Model,
+    tolerance: float,
+    ids: IdRule | None = None,
+    further: Sequence[str] = (),
+) -> Study:
     table.cells("DV")
     for place in model.switches():
         raise model.refusal(
@@ -64,7 +88,7 @@ def prepare(table: Table, model: Model, tolerance: float, ids: IdRule | None = N
         raise model.refusal(f"it has several observations, so {table.name} needs a column DVID.")
     integral = cumulative_output(model, endpoint)
     row, output = np.append(row, row[integral >= 0]), np.append(endpoint, integral[integral >= 0])
-    bound = bind(model, lay_out(rows, model, row, output, rows.time[row]), tolerance)
+    bound = bind(model, lay_out(rows, model, row, output, rows.time[row], further), tolerance)
     return Study(bound, _data(bound, found), found)
 
 

@@ -134,12 +134,32 @@ class Profile:
     lowest: Point
 
 
+def expected_curvature(slope_at: Differentiator, slope: Slope) -> Curvature:
+    """From the information, at no further cost. It knows nothing of ridges that curve."""
+    free, covariance = slope_at.objective.space.free, np.zeros(slope.information.shape)
+    block, units = np.ix_(free, free), np.outer(slope.unit[free], slope.unit[free])
+    covariance[block] = (
+        2 * units * np.linalg.inv(slope.information[block] * units + 1e-2 * np.eye(free.sum()))
+    )
+    identified = np.diag(covariance) < (LARGEST_SE * slope.unit) ** 2
+    gain = float(slope.gradient @ covariance @ slope.gradient) / 4
+    return Curvature(slope.information, covariance, identified, [], gain, None)
+
+
 def profile(
-    slope_at: Differentiator, slope: Slope, curvature: Curvature, k: int, rng: np.random.Generator
+    slope_at: Differentiator,
+    slope: Slope,
+    curvature: Curvature,
+    k: int,
+    rng: np.random.Generator | None,
+    rise: float = _PROFILE_RISE,
 ) -> Profile:
-    """Where the objective has risen by 3.84, with everything else fitted again."""
+    """Where the objective has risen so far, with everything else fitted again.
+
+    Without `rng`, no subject's mode is sought afresh.
+    """
     (low, left), (high, right) = (
-        _end(slope_at, slope, curvature, k, side, rng) for side in (-1, 1)
+        _end(slope_at, slope, curvature, k, side * np.sqrt(rise), rng) for side in (-1, 1)
     )
     return Profile(low, high, min(left, right, key=lambda point: point.value))
 
@@ -149,8 +169,8 @@ def _end(
     best: Slope,
     curvature: Curvature,
     k: int,
-    side: int,
-    rng: np.random.Generator,
+    signed_root: float,
+    rng: np.random.Generator | None,
 ) -> tuple[float, Point]:
     """The root of the rise is nearly straight, so Newton's method on it needs few refits."""
     objective = slope_at.objective
@@ -160,7 +180,8 @@ def _end(
         return descend(slope_at, slope_at(start), others, curvature.hessian, 1e-3)
 
     path = curvature.covariance[k] / curvature.covariance[k, k] * curvature.identified
-    target, farthest = np.sqrt(_PROFILE_RISE), _FARTHEST * best.unit[k]
+    path[k] = 1
+    side, target, farthest = np.sign(signed_root), abs(signed_root), _FARTHEST * best.unit[k]
     inside, outside, near, lowest = 0.0, np.inf, best, best.point
     distance = min(target * np.sqrt(curvature.covariance[k, k]), best.unit[k])
     for _ in range(25):
@@ -169,7 +190,7 @@ def _end(
             x = near.point.x + path * (wanted - near.point.x[k])
             found = refit(objective.at(x, near))
             # An end must not rest on a subject's having been left in a poor mode.
-            if found.point.value - best.point.value > _PROFILE_RISE - 0.1:
+            if rng and found.point.value - best.point.value > target**2 - 0.1:
                 point = objective.with_best_modes(
                     found.point, objective.from_afar(found.point, rng)
                 )

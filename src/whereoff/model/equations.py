@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
@@ -60,6 +61,7 @@ class Equations:
             yield from part.values()
 
 
+@lru_cache(maxsize=64)
 def parse_equations(text: str, first_line: int = 1) -> Equations:
     if len(text) > MAX_TOTAL_LENGTH:
         raise InputError(

@@ -2,11 +2,12 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -89,6 +90,20 @@ class Model:
                 if any(isinstance(n, ast.Name) and n.id in moving for n in ast.walk(test)):
                     yield expression.place
 
+    def revised(self, **parts: Any) -> "Model":
+        """With other parts of the file. `text` stays the user's until it is written."""
+        spec = self.spec.model_copy(update=parts)
+        return (
+            _parsed(self.source, self.text, spec)
+            if "equations" in parts
+            else replace(self, spec=spec)
+        )
+
+    def with_parameters(self, changes: Mapping[str, Mapping[str, Any]]) -> "Model":
+        old = self.spec.parameters
+        new = {name: old[name].model_copy(update=keys) for name, keys in changes.items()}
+        return self.revised(parameters=old | new)
+
     def refusal(self, message: str) -> InputError:
         return InputError(f"{self.source.name}: {message}")
 
@@ -104,6 +119,13 @@ def library() -> dict[str, str]:
 
 def read_model(path: Path) -> Model:
     spec, text = read_toml(path, ModelFile), re.sub(r"\r\n?", "\n", decode_head(path)[0])
+    model = _parsed(Source(path.name, file_hash(path)), text, spec)
+    for mistake in _mistakes(model):
+        raise model.refusal(mistake)
+    return model
+
+
+def _parsed(source: Source, text: str, spec: ModelFile) -> Model:
     start = re.search(r"""(?m)^[ \t]*equations\s*=\s*("{3}|'{3})?(\n)?""", text)
     try:
         equations = parse_equations(
@@ -117,11 +139,8 @@ def read_model(path: Path) -> Model:
             for name, route in spec.doses.items()
         }
     except InputError as error:
-        raise InputError(f"{path.name}: {error}") from error
-    model = Model(Source(path.name, file_hash(path)), text, spec, equations, dosing)
-    for mistake in _mistakes(model):
-        raise model.refusal(mistake)
-    return model
+        raise InputError(f"{source.name}: {error}") from error
+    return Model(source, text, spec, equations, dosing)
 
 
 def _mistakes(model: Model) -> Iterator[str]:
@@ -151,11 +170,17 @@ def _mistakes(model: Model) -> Iterator[str]:
         for name in model.changing.intersection(expression.names):
             yield f"{expression.place} uses {name}, but it may use only parameters and columns."
     for name in [
-        *(e.parameter for e in spec.effects),
+        *(e.parameter for e in spec.effects if e.parameter is not None),
         *(n for c in spec.correlations for n in c.parameters),
     ]:
         if name not in spec.parameters:
             yield f"{name} is not a parameter. {suggest(name, spec.parameters)}"
+    continuous = [name for name, one in spec.observations.items() if one.terms]
+    for effect in spec.effects:
+        if effect.error is not None and effect.error not in continuous:
+            yield f"effects: {effect.error} has no error SD. {suggest(effect.error, continuous)}"
+        if effect.add and spec.parameters[str(effect.parameter)].transform != "none":
+            yield f'effects: add needs transform = "none" on {effect.parameter}.'
     correlated = [name for block in spec.correlations for name in block.parameters]
     for name in correlated:
         parameter = spec.parameters[name]

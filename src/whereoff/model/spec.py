@@ -66,11 +66,42 @@ class Parameter(Schema):
 
 
 class Effect(Schema):
-    parameter: str
-    where: Annotated[dict[str, Cells], Field(min_length=1)]
-    value: Positive = 1.0
+    parameter: str | None = None
+    error: str | None = None
+    """In place of a parameter, the observation whose error SDs it multiplies."""
+    where: dict[str, Cells] = Field(default_factory=dict)
+    value: float | None = None
+    add: bool = False
+    power_of: str | None = None
+    reference: Positive = 1.0
     fixed: bool = False
     prior: Prior | None = None
+
+    @property
+    def multiplies(self) -> bool:
+        return not self.add and self.power_of is None
+
+    @property
+    def start(self) -> float:
+        """By default, the value that changes nothing."""
+        return float(self.multiplies) if self.value is None else self.value
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        lowest = min(self.start, self.prior.median if self.prior else 1)
+        mistakes = {
+            "give either a parameter or an error.": (self.parameter is None)
+            == (self.error is None),
+            "give where, the rows that it applies to.": not self.where and self.power_of is None,
+            f"{lowest:g} is not positive, but it is a multiplier.": self.multiplies and lowest <= 0,
+            "give add or power_of, not both.": self.add and self.power_of is not None,
+            "an error can only be multiplied.": self.error is not None and not self.multiplies,
+            "reference needs power_of.": "reference" in self.model_fields_set and not self.power_of,
+        }
+        for message, made in mistakes.items():
+            if made:
+                raise ValueError(message)
+        return self
 
 
 class Correlation(Schema):

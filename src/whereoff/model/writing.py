@@ -1,11 +1,13 @@
 """A model file with new values, and otherwise as the user wrote it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tomlkit
+from tomlkit.items import AoT
 
 from whereoff.model.model import Model
+from whereoff.model.spec import ModelFile
 
 Key = tuple[str | int, ...]
 
@@ -13,6 +15,7 @@ Key = tuple[str | int, ...]
 def with_values(model: Model, values: Iterable[tuple[Key, float]]) -> str:
     """A key leads to a value, to one species' value, or to one of a block's correlations."""
     document: Any = tomlkit.parse(model.text.removeprefix("\ufeff"))
+    _bring_into_line(document, model.spec)
     several: dict[Key, dict[Any, float]] = {}
     for key, value in values:
         if len(key) > 3:
@@ -31,6 +34,29 @@ def with_values(model: Model, values: Iterable[tuple[Key, float]]) -> str:
             table.update(own)
         document[part][name][key_name] = list(own.values()) if part == "correlations" else table
     return tomlkit.dumps(document)
+
+
+def _bring_into_line(document: Any, spec: ModelFile) -> None:
+    """Write down what a revision changed: its equations, parameters and further effects."""
+    stated = ModelFile.model_validate(document.unwrap())
+    if spec.equations != stated.equations:
+        document["equations"] = tomlkit.string(f"\n{spec.equations}", multiline=True)
+    for name, parameter in spec.parameters.items():
+        if parameter != stated.parameters.get(name):
+            keys = parameter.model_dump(exclude_defaults=True)
+            document.setdefault("parameters", tomlkit.table())[name] = _inline(keys)
+    for effect in spec.effects[len(stated.effects) :]:
+        keys = effect.model_dump(exclude_defaults=True)
+        where = {name: own[0] if len(own) == 1 else own for name, own in effect.where.items()}
+        keys |= {"where": _inline(where)} if where else {}
+        effects = document.setdefault("effects", tomlkit.aot())
+        effects.append(keys if isinstance(effects, AoT) else _inline(keys))
+
+
+def _inline(keys: Mapping[str, Any]) -> Any:
+    table = tomlkit.inline_table()
+    table.update(keys)
+    return table
 
 
 def _short(value: float) -> float:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from whereoff.patterns.estimate import Estimate, degrees_of_freedom
+from whereoff.patterns.estimate import Estimate, degrees_of_freedom, moments
 from whereoff.patterns.probes import Probe
 from whereoff.patterns.readings import Reading
 from whereoff.runtime.arrays import Floats
@@ -45,13 +45,17 @@ class Statistic:
 
 def combine(terms: Terms) -> Statistic:
     """A weighted sum of independent groups' estimates."""
-    value = np.sum([c * e.value for c, e in terms], axis=0)
-    variance = np.sum([c**2 * e.variance for c, e in terms], axis=0)
+    weights = np.array([c for c, _ in terms], float)
+    value = weights @ np.array([e.value for _, e in terms])
+    variance = weights**2 @ np.array([e.variance for _, e in terms])
     # Posterior draws move all subjects together, which their scatter cannot show.
     independent = sum(c**2 * e.expected_variance for c, e in terms)
-    common = value[1:].var() - independent
+    common = moments(value[1:])[1] - independent
     if common > 4 * np.sqrt(2 / len(value)) * independent:
         variance = variance + common
+    elif common < -4 * np.sqrt(2 / len(value)) * independent:
+        # A fit takes up part of the pattern. Of what it takes up whole, only curvature is left.
+        variance = variance * max(1 + common / independent, 0.25)
     df = reference_df = degrees_of_freedom(variance)
     between = sum(c**2 * e.study_variance for c, e in terms)
     if between > 0:
@@ -86,7 +90,10 @@ class Test:
 
     def reference_p(self) -> Floats:
         t = self.score.value[1:] / np.sqrt(self.score.variance[1:])
-        return self._tail(t, self.score.reference_df)
+        t = t if self.one_sided else np.abs(t)
+        # The tail is dear, and so smooth that a few points give its log to four digits.
+        grid = np.sinh(np.linspace(np.arcsinh(t.min()), np.arcsinh(t.max()), 100))
+        return np.exp(np.interp(t, grid, np.log(self._tail(grid, self.score.reference_df))))
 
     def provided(self, p: float) -> "Test":
         return replace(self, least_p=max(self.least_p, p))

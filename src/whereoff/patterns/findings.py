@@ -38,10 +38,14 @@ class Finding:
     """What these data cannot tell it apart from."""
     without: tuple[str, ...] = ()
     """Flagged subgroups that were left out of this estimate."""
+    parameter: str | None = None
+    """Where a refit made the finding, what it changed."""
 
     @property
     def name(self) -> str:
         """A few words that tell this test from the others in its group."""
+        if self.parameter:
+            return f"{self.parameter}{f', {self.against} {self.part}' * bool(self.part)}"
         if self.pattern == "subgroup":
             return f"{self.against} {self.part}"
         if self.pattern == "offset" and self.against:

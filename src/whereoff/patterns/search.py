@@ -39,16 +39,22 @@ class Searched:
 
 
 def search(
-    samples: Sequence[Sample], held_out: bool, shared_names: Sequence[str] | None = None
+    samples: Sequence[Sample],
+    held_out: bool,
+    shared_names: Sequence[str] | None = None,
+    share: float = 1.0,
 ) -> list[Searched]:
-    """Search all samples as one family of tests. Shared patterns go under `shared_names`."""
+    """Search all samples as one family of tests, which has this `share` of the run's 5%.
+
+    Shared patterns go under `shared_names`.
+    """
     surveys = [_Survey(sample, held_out) for sample in samples]
     family = Family([(survey.sample.share, survey.first_tests()) for survey in surveys])
 
     def adjust(member: int, test: Test) -> float:
         yardstick = samples[member].yardstick
         exact = yardstick.normal and not yardstick.scatter and test.probe.is_location
-        return family.adjusted(member, test, exact)
+        return min(family.adjusted(member, test, exact) / share, 1.0)
 
     names = shared_names or [ALL] * len(samples)
     return [survey.resolve(partial(adjust, i), names[i]) for i, survey in enumerate(surveys)]
@@ -63,6 +69,7 @@ class _Survey:
         self.alone = len(self.blocks) == 1
         self.studies = study_variation(sample)
         self.readings = self._read()
+        self._contrasts: dict[tuple[int, ...], tuple[Test, list[Reading]]] = {}
 
     def first_tests(self) -> list[Test]:
         """The family: every test, before anything is set aside."""
@@ -133,6 +140,13 @@ class _Survey:
         return tests
 
     def _against(self, group: str, reading: Reading, peers: list[Reading]) -> Test:
+        """Each step down asks for most of the same contrasts again."""
+        if (key := tuple(map(id, [reading, *peers]))) not in self._contrasts:
+            # The peers are kept, so that no other object can take their ids.
+            self._contrasts[key] = self._contrast(group, reading, peers), peers
+        return self._contrasts[key][0]
+
+    def _contrast(self, group: str, reading: Reading, peers: list[Reading]) -> Test:
         test = self._tuned(against_others(group, reading, peers))
         common = min(abs(contrasts.common_value(some)) for some in (peers, [reading, *peers]))
         test = replace(test, score=test.score.widened((_UNEVENNESS * common) ** 2))

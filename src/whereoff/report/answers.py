@@ -14,6 +14,7 @@ from whereoff.report.sentences import describe, most_telling, p_value, sex
 from whereoff.runtime.words import count, listing, number, span
 from whereoff.species.diagnosis import SpeciesDiagnosis
 from whereoff.species.estimates import EstimatesComparison, Summary
+from whereoff.species.options import group_words
 
 _MOST_PLACES = 5
 _URGENT = ("unit_error", "sign_reversed", "log_transformed", "pred_is_likelihood")
@@ -23,11 +24,6 @@ _URGENT = ("unit_error", "sign_reversed", "log_transformed", "pred_is_likelihood
 class Answer:
     headline: str
     details: list[str]
-
-
-def group_words(by: str) -> tuple[str, str]:
-    """What one group is called, and several."""
-    return ("species", "species") if by.upper() == "SPECIES" else ("group", "groups")
 
 
 def species_answer(result: SpeciesDiagnosis) -> Answer:
@@ -44,6 +40,18 @@ def species_answer(result: SpeciesDiagnosis) -> Answer:
             place = (shared if where == ALL else where) + _endpoint(finding, "DVID ")
             details.append(f"{place}: {describe(finding, others)}")
         told.add(where)
+    details += verdict_lines(result)
+    named = {finding.where for finding in flagged}
+    urgent = [
+        caution.message
+        for caution in result.cautions
+        if caution.code in _URGENT
+        or (caution.code.startswith("confounded") and caution.where in named)
+    ]
+    return Answer(species_headline(result), details + urgent[:3])
+
+
+def verdict_lines(result: SpeciesDiagnosis) -> Iterator[str]:
     for verdict, start in (
         ("consistent", "Consistent within the margin"),
         ("inconclusive", "Cannot tell"),
@@ -55,22 +63,14 @@ def species_answer(result: SpeciesDiagnosis) -> Answer:
         for reason, names in reasons.items():
             why = f": {reason}" * (verdict == "inconclusive")
             why = why.replace(": ", ": in each, ", len(names) > 1)
-            details.append(f"{start} for {listing(names)}{why}.")
-    named = {finding.where for finding in flagged}
-    urgent = [
-        caution.message
-        for caution in result.cautions
-        if caution.code in _URGENT
-        or (caution.code.startswith("confounded") and caution.where in named)
-    ]
-    return Answer(_species_headline(result), details + urgent[:3])
+            yield f"{start} for {listing(names)}{why}."
 
 
 def _endpoint(finding: Finding, prefix: str = "") -> str:
     return f", {prefix}{finding.endpoint}" if finding.endpoint else ""
 
 
-def _species_headline(result: SpeciesDiagnosis) -> str:
+def species_headline(result: SpeciesDiagnosis) -> str:
     one, plural = group_words(result.by)
     if result.verdict == "consistent":
         return "No misfit was found, and these data could have shown one as large as the margin."
@@ -208,12 +208,8 @@ def read_answer(census: Census) -> Answer:
 
 
 def _pooled(summary: Summary, one: str) -> str:
-    meta = summary.meta
-    values = np.array([meta.mean, *meta.interval, *meta.prediction_interval])
-    mean, low, high, new_low, new_high = (
-        np.exp(np.clip(values, -700, 700)) if summary.on_logs else values
-    )
     return (
-        f"Pooled {summary.parameter or 'estimate'}: {number(mean)} ({span(low, high)}). "
-        f"A new {one} would lie in {span(new_low, new_high)}."
+        f"Pooled {summary.parameter or 'estimate'}: {number(summary.mean)} "
+        f"({span(*summary.interval)}). A new {one} would lie in "
+        f"{span(*summary.prediction_interval)}."
     )

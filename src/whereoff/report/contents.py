@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from whereoff.chain.diagnosis import ChainDiagnosis
 from whereoff.readers.census import Census
 from whereoff.readers.contents import Contents
@@ -31,7 +29,7 @@ def chain_content(result: ChainDiagnosis) -> dict[str, Any]:
 
 
 def estimates_content(result: EstimatesComparison) -> dict[str, Any]:
-    metas = {str(summary.parameter): _meta(summary) for summary in result.summaries}
+    metas = {str(summary.parameter): meta_content(summary) for summary in result.summaries}
     several = len(metas) > 1
     pooled = {"meta": None, "meta_by_parameter": metas} if several else {"meta": metas.popitem()[1]}
     body = plain(result, without=("summaries",))
@@ -50,9 +48,7 @@ def head(command: str, answer: answers.Answer) -> dict[str, Any]:
     return {"format": FORMAT, "command": command, "summary": [answer.headline, *answer.details]}
 
 
-def _meta(summary: Summary) -> dict[str, Any]:
-    content = {"scale": "log" if summary.on_logs else "as given", **plain(summary.meta)}
-    if summary.on_logs:
-        keys = ("mean", "interval", "prediction_interval")
-        content["natural"] = {key: plain(np.exp(np.clip(content[key], -700, 700))) for key in keys}
-    return content
+def meta_content(summary: Summary) -> dict[str, Any]:
+    natural = plain(summary, without=("parameter", "scale", "meta"))
+    transformed = {} if summary.scale == "as given" else {"natural": natural}
+    return {"scale": summary.scale, **plain(summary.meta), **transformed}

@@ -26,7 +26,7 @@ from whereoff.species.estimates import Estimate, Summary
 MOST_ROWS = 40
 
 
-def _forest(
+def forest(
     table: pd.DataFrame, shades: Sequence[str], label: str, logs: bool
 ) -> tuple[Figure, Axes]:
     """`table` has label, size, low and high."""
@@ -42,7 +42,7 @@ def _forest(
     return figure, axes
 
 
-def _reference(axes: Axes, fold: bool) -> None:
+def reference_line(axes: Axes, fold: bool) -> None:
     axes.axvline(float(fold), color=GREY, lw=0.8, zorder=0)
     if fold:
         log_ticks(axes.xaxis, axes.get_xlim(), 8)
@@ -53,12 +53,12 @@ def offsets_forest(offsets: Sequence[Finding], palette: Mapping[str, str], name:
     rows = [(one.where, one.size, *one.interval, one.margin) for one in offsets]
     table = pd.DataFrame(rows, columns=["label", "size", "low", "high", "margin"])
     label = "observed / predicted" if fold else f"observed - predicted ({first.unit})"
-    figure, axes = _forest(table, [palette[one.where] for one in offsets], label, fold)
+    figure, axes = forest(table, [palette[one.where] for one in offsets], label, fold)
     margin = table["margin"]
     lower = 1 / margin if fold else -margin
     axes.barh(range(len(table)), margin - lower, 1, lower, color=GREY, alpha=0.13, zorder=0)
     axes.use_sticky_edges = False
-    _reference(axes, fold)
+    reference_line(axes, fold)
     caption = (
         f"Each group's offset from the prediction{of_endpoint(first.endpoint)}, "
         "with its 95% interval, not adjusted for the number of tests. The margin is shaded."
@@ -67,18 +67,20 @@ def offsets_forest(offsets: Sequence[Finding], palette: Mapping[str, str], name:
 
 
 def estimates_forest(estimates: Sequence[Estimate], summary: Summary, name: str) -> Picture:
-    meta = summary.meta
-    pooled = np.array([[meta.mean, *meta.interval], [meta.mean, *meta.prediction_interval]])
-    pooled = np.exp(np.clip(pooled, -300, 300)) if summary.on_logs else pooled
+    logs = summary.scale == "log"
+    pooled = np.array(
+        [[summary.mean, *ends] for ends in (summary.interval, summary.prediction_interval)]
+    )
+    pooled = pooled.clip(1e-130, 1e130) if logs else pooled
     rows: list[tuple[object, ...]] = [
         (one.group, one.estimate, *one.interval, one.partly_pooled) for one in estimates
     ]
     rows += [("pooled", *pooled[0], np.nan), ("a new one", *pooled[1], np.nan)]
     table = pd.DataFrame(rows, columns=["label", "size", "low", "high", "partly_pooled"])
     shades = [*colours([one.group for one in estimates]).values(), INK, GREY]
-    figure, axes = _forest(table, shades, short(summary.parameter or "estimate"), summary.on_logs)
+    figure, axes = forest(table, shades, short(summary.parameter or "estimate"), logs)
     axes.scatter(table["partly_pooled"], range(len(table)), marker="|", color=INK, s=110, zorder=4)
-    if summary.on_logs:
+    if logs:
         log_ticks(axes.xaxis, axes.get_xlim(), 8)
     caption = (
         "Estimates with 95% intervals; ticks mark them partly pooled. Below them are the pooled "
@@ -104,8 +106,8 @@ def rows_forest(interface: InterfaceResult, name: str) -> Picture:
     table = (np.exp(values.clip(-300, 300)) if fold else values).assign(label=labels)
     unit = f" ({short(interface.unit)})" if interface.unit else ""
     label = "observed / predicted" if fold else f"observed - predicted{unit}"
-    figure, axes = _forest(table, [BLUE] * len(table), label, fold)
-    _reference(axes, fold)
+    figure, axes = forest(table, [BLUE] * len(table), label, fold)
+    reference_line(axes, fold)
     return picture(
         name, "Each row's residual, with 1.96 stated standard errors on either side.", figure, table
     )

@@ -44,7 +44,7 @@ def grids(result: SpeciesDiagnosis) -> list[Grid]:
 def _grid(result: SpeciesDiagnosis, endpoint: str | None) -> Grid:
     strongest: dict[tuple[str, str], Finding] = {}
     for finding in result.findings:
-        if finding.endpoint == endpoint:
+        if finding.endpoint == endpoint and not finding.parameter:
             strongest.setdefault((finding.where, _column(finding)), finding)
     for offset in result.offsets:
         if offset.endpoint == endpoint:

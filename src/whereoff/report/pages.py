@@ -19,11 +19,20 @@ from whereoff.report.residual_figures import by_condition, by_group
 from whereoff.runtime import words
 from whereoff.species.diagnosis import SpeciesDiagnosis
 from whereoff.species.estimates import EstimatesComparison
+from whereoff.species.options import group_words
 
 _FEW_ROWS = 6
 
 
 def species_files(result: SpeciesDiagnosis, note: str | None) -> dict[str, bytes]:
+    pictures, page = species_page(result)
+    page |= {"answer": answers.species_answer(result), "advice": advice.species_advice(result)}
+    files = page_files("species", result, contents.species_content(result), pictures, note, page)
+    return files | {"residuals.csv": csv_bytes(result.residuals)}
+
+
+def species_page(result: SpeciesDiagnosis) -> tuple[dict[str, list[Picture]], dict[str, Any]]:
+    """The figures and the tables of its residual patterns."""
     palette = colours(list(result.groups))
     pictures: dict[str, list[Picture]] = {"residuals": [], "vpc": [], "checks": [], "forest": []}
     with house_style():
@@ -38,15 +47,8 @@ def species_files(result: SpeciesDiagnosis, note: str | None) -> dict[str, bytes
                 pictures["forest"].append(
                     forest.offsets_forest(offsets, palette, f"{prefix}forest")
                 )
-    page = {
-        "answer": answers.species_answer(result),
-        "advice": advice.species_advice(result),
-        "grids": grids(result),
-        "word": answers.group_words(result.by)[0],
-        "check_names": CHECK_NAMES,
-    }
-    files = _files("species", result, contents.species_content(result), pictures, note, page)
-    return files | {"residuals.csv": csv_bytes(result.residuals)}
+    word = group_words(result.by)[0]
+    return pictures, {"grids": grids(result), "word": word, "check_names": CHECK_NAMES}
 
 
 def chain_files(result: ChainDiagnosis, note: str | None) -> dict[str, bytes]:
@@ -57,7 +59,7 @@ def chain_files(result: ChainDiagnosis, note: str | None) -> dict[str, bytes]:
         }
     page = {"answer": answers.chain_answer(result), "advice": advice.chain_advice(result)}
     rows = pd.concat({one.name: one.rows for one in result.interfaces}, names=["interface"])
-    files = _files("chain", result, contents.chain_content(result), pictures, note, page)
+    files = page_files("chain", result, contents.chain_content(result), pictures, note, page)
     return files | {"residuals.csv": csv_bytes(rows.reset_index("interface"))}
 
 
@@ -86,7 +88,7 @@ def estimates_files(result: EstimatesComparison, note: str | None) -> dict[str, 
             for i, summary in enumerate(result.summaries, 1)
         ]
     page, content = {"answer": answers.estimates_answer(result)}, contents.estimates_content(result)
-    return _files("estimates", result, content, {"forest": pictures}, note, page)
+    return page_files("estimates", result, content, {"forest": pictures}, note, page)
 
 
 def fit_files(fit: fits.FitSummary, residuals: pd.DataFrame, note: str | None) -> dict[str, bytes]:
@@ -99,14 +101,14 @@ def fit_files(fit: fits.FitSummary, residuals: pd.DataFrame, note: str | None) -
         ]
     extras = [key for key in ("profile", "posterior") if f"{key}_lower" in fit.estimates]
     page = {"answer": fits.fit_answer(fit), "rows": plain(fit.estimates), "extras": extras}
-    files = _files("fit", fit, fits.fit_content(fit), {"fit": pictures}, note, page)
+    files = page_files("fit", fit, fits.fit_content(fit), {"fit": pictures}, note, page)
     return files | {
         "residuals.csv": csv_bytes(residuals),
         "estimates.csv": csv_bytes(fit.estimates),
     }
 
 
-def _files(
+def page_files(
     template: str,
     result: object,
     content: dict[str, Any],

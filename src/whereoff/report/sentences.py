@@ -7,7 +7,7 @@ from whereoff.patterns.probes import MATCHED
 from whereoff.patterns.sample import FOLD, PROBABILITY
 from whereoff.runtime.words import listing, number, span
 
-_SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
+SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
 
 
 def size(finding: Finding) -> str:
@@ -40,7 +40,7 @@ def unit(finding: Finding) -> str:
 
 
 def sex(finding: Finding) -> str | None:
-    return _SEXES.get(str(finding.part).casefold()) if finding.against == "SEX" else None
+    return SEXES.get(str(finding.part).casefold()) if finding.against == "SEX" else None
 
 
 def describe(finding: Finding, others: str = "the other groups") -> str:

@@ -16,6 +16,7 @@ from whereoff.species.endpoints import Endpoint
 from whereoff.species.evidence import Evidence
 from whereoff.species.options import Options
 
+NO_PARAMETER = "Which parameter is off: that needs the model itself (--model)."
 _REPLICATES = (
     "Replicates of this design (--simulations) would add NPDE, a visual predictive check, "
     "predictive checks, and the model's own correlation within subjects."
@@ -46,7 +47,7 @@ def account(endpoint: Endpoint, basis: Basis, reason: Labels) -> EndpointAccount
     }[basis.kind]
     more = _REPLICATES
     if basis.kind == "replicates":
-        more = "Refits with one parameter freed in one group would tell which parameter is off."
+        more = "The model itself (--model) would tell which parameter is off."
     elif basis.individual:
         more = f"Population predictions (PRED or CWRES) would let a group be cleared. {more}"
     elif basis.kind == "residuals" and not endpoint.table.has("PRED"):
@@ -64,7 +65,7 @@ def account(endpoint: Endpoint, basis: Basis, reason: Labels) -> EndpointAccount
 
 
 def not_assessed(parts: Sequence[tuple[Evidence, Sample, Searched]], options: Options) -> list[str]:
-    notes = ["Which parameter is off: predictions alone do not tell."]
+    notes = [NO_PARAMETER]
     for evidence, sample, searched in parts:
         start = "" if sample.endpoint is None else f"DVID {sample.endpoint}: "
         notes += [start + note for note in _gaps(evidence, sample, searched)]

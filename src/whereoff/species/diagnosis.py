@@ -22,7 +22,7 @@ from whereoff.runtime.provenance import provenance
 from whereoff.species import cautions
 from whereoff.species.account import EndpointAccount, account, not_assessed
 from whereoff.species.checks import Check, predictive_checks, standard_scores
-from whereoff.species.examination import Part, Prepared, examine
+from whereoff.species.examination import Examination, Part, Prepared, examine
 from whereoff.species.leads import Lead, gather_leads
 from whereoff.species.options import Options
 from whereoff.species.residual_table import residual_table
@@ -68,7 +68,10 @@ class SpeciesDiagnosis:
 def diagnose(table: Table, replicates: LongTable | None, options: Options) -> SpeciesDiagnosis:
     if options.checks and replicates is None:
         raise InputError("A predictive check needs replicates. Give simulations as well.")
-    examined = examine(table, replicates, options)
+    return summarise(examine(table, replicates, options), options)
+
+
+def summarise(examined: Examination, options: Options) -> SpeciesDiagnosis:
     prepared, parts, findings = examined.prepared, examined.parts, examined.findings
     checks, means = _checks_and_means(parts, options)
     groups = {name: _group(name, parts, own, means) for name, own in examined.judgements.items()}

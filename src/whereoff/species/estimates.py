@@ -1,9 +1,9 @@
 """Species-specific estimates of a parameter: their contrasts, and their meta-analysis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -55,8 +55,12 @@ class Summary:
     """One parameter's meta-analysis."""
 
     parameter: str | None
-    on_logs: bool
+    scale: Literal["log", "logit", "as given"]
     meta: Meta
+    mean: float
+    interval: Interval
+    prediction_interval: Interval
+    """These three are on the natural scale."""
 
 
 @dataclass(frozen=True)
@@ -70,58 +74,81 @@ class EstimatesComparison:
 
 
 @dataclass(frozen=True)
-class _Parameter:
+class GroupValues:
     name: str | None
     groups: list[str]
     value: Floats
     """As given."""
     covariance: Floats
     given_as_logs: bool
+    bounds: Interval | None = None
+    """Where the values are given as logits."""
+    quantile: float = _Z
+    """How many standard errors a 95% interval reaches."""
 
     @property
     def on_logs(self) -> bool:
-        return self.given_as_logs or bool((self.value > 0).all())
+        return self.given_as_logs or (self.bounds is None and bool((self.value > 0).all()))
+
+    def back(self, pooled: Floats) -> Floats:
+        """From the scale of pooling to the natural one."""
+        if self.bounds:
+            return self.bounds[0] + np.ptp(self.bounds) * special.expit(pooled)
+        return np.exp(np.clip(pooled, -700, 700)) if self.on_logs else pooled
 
     def natural(self) -> tuple[Floats, Floats]:
-        if not self.given_as_logs:
+        if not self.given_as_logs and not self.bounds:
             return self.value, self.covariance
-        value = np.exp(self.value)
-        return value, self.covariance * np.outer(value, value)
+        slope = (self.back(self.value + 1e-6) - self.back(self.value - 1e-6)) / 2e-6
+        return self.back(self.value), self.covariance * np.outer(slope, slope)
 
     def pooling_scale(self) -> tuple[Floats, Floats]:
         if self.given_as_logs or not self.on_logs:
             return self.value, self.covariance
         return np.log(self.value), self.covariance / np.outer(self.value, self.value)
 
+    def interval(self, value: float, se: float) -> Floats:
+        return value + self.quantile * se * np.array([-1, 1])
+
 
 def compare(table: Table, covariance: Table | None, by: str, logs: bool) -> EstimatesComparison:
     parameters = _parameters(table, covariance, by, logs)
-    tests = sum(len(one.groups) * (len(one.groups) - 1) // 2 for one in parameters)
-    pairs = [(one, *pair) for one in parameters for pair in combinations(range(len(one.groups)), 2)]
-    p = np.array([_p(*pair) for pair in pairs])
-    order = np.argsort(p)
-    holm = np.empty(tests)
-    holm[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(tests, 0, -1)), 1)
-    estimates: list[Estimate] = []
-    summaries = []
-    for one in parameters:
-        meta, pooled = meta_analysis(*one.pooling_scale())
-        summaries.append(Summary(one.name, one.on_logs, meta))
-        estimates += _estimates(one, pooled)
     sources = [one for file in (table, covariance) if file is not None for one in file.sources({})]
+    cautions = (caution for one in parameters for caution in _cautions(one, covariance is not None))
     return EstimatesComparison(
         by,
-        estimates,
-        [_contrast(*pair, float(adjusted)) for pair, adjusted in zip(pairs, holm, strict=True)],
-        summaries,
-        list(
-            dict.fromkeys(c for one in parameters for c in _cautions(one, covariance is not None))
-        ),
+        *pool(parameters),
+        list(dict.fromkeys(cautions)),
         provenance(sources, None, {"by": by, "log": logs}),
     )
 
 
-def _parameters(table: Table, covariance: Table | None, by: str, logs: bool) -> list[_Parameter]:
+def pool(parameters: Sequence[GroupValues]) -> tuple[list[Estimate], list[Contrast], list[Summary]]:
+    pairs = [(one, *pair) for one in parameters for pair in combinations(range(len(one.groups)), 2)]
+    p = np.array([_p(*pair) for pair in pairs])
+    order, holm = np.argsort(p), np.empty(len(p))
+    holm[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)), 1)
+    estimates: list[Estimate] = []
+    summaries = []
+    for one in parameters:
+        meta, pooled = meta_analysis(*one.pooling_scale())
+        mean, *ends = one.back(np.array([meta.mean, *meta.interval, *meta.prediction_interval]))
+        summaries.append(
+            Summary(
+                one.name,
+                "logit" if one.bounds else "log" if one.on_logs else "as given",
+                meta,
+                mean,
+                (ends[0], ends[1]),
+                (ends[2], ends[3]),
+            )
+        )
+        estimates += _estimates(one, pooled)
+    contrasts = [_contrast(*pair, float(own)) for pair, own in zip(pairs, holm, strict=True)]
+    return estimates, contrasts, summaries
+
+
+def _parameters(table: Table, covariance: Table | None, by: str, logs: bool) -> list[GroupValues]:
     groups, value, se = table.labels(by), table.numbers("ESTIMATE"), table.numbers("SE")
     names = table.labels("PARAMETER") if table.has("PARAMETER") else np.full(len(table), None)
     if len(table) > 10 * MAX_LEVELS or len(set(groups)) > MAX_LEVELS:
@@ -146,7 +173,7 @@ def _parameters(table: Table, covariance: Table | None, by: str, logs: bool) -> 
                 "Give at least two to compare."
             )
         parameters.append(
-            _Parameter(name, list(groups[rows]), value[rows], matrix[np.ix_(rows, rows)], logs)
+            GroupValues(name, list(groups[rows]), value[rows], matrix[np.ix_(rows, rows)], logs)
         )
     return parameters
 
@@ -156,17 +183,18 @@ def _gap(value: Floats, covariance: Floats, b: int, a: int) -> tuple[float, floa
     return float(value[a] - value[b]), float(np.sqrt(variance))
 
 
-def _p(parameter: _Parameter, b: int, a: int) -> float:
+def _p(parameter: GroupValues, b: int, a: int) -> float:
     """On the scale that the errors were given on, where they are nearest to normal."""
     gap, se = _gap(parameter.value, parameter.covariance, b, a)
     return float(2 * special.ndtr(-abs(gap) / se))
 
 
-def _contrast(parameter: _Parameter, b: int, a: int, p_adjusted: float) -> Contrast:
+def _contrast(parameter: GroupValues, b: int, a: int, p_adjusted: float) -> Contrast:
     gap, se = _gap(*parameter.natural(), b, a)
     fold = low = high = None
     if parameter.on_logs:
-        fold, low, high = _exp_interval(*_gap(*parameter.pooling_scale(), b, a))
+        log, error = _gap(*parameter.pooling_scale(), b, a)
+        fold, low, high = parameter.back(np.append(log, parameter.interval(log, error))).tolist()
     return Contrast(
         a=parameter.groups[a],
         b=parameter.groups[b],
@@ -174,7 +202,7 @@ def _contrast(parameter: _Parameter, b: int, a: int, p_adjusted: float) -> Contr
         difference=gap,
         se=se,
         z=gap / se,
-        interval=(gap - _Z * se, gap + _Z * se),
+        interval=(gap - parameter.quantile * se, gap + parameter.quantile * se),
         fold=fold,
         fold_interval=None if low is None or high is None else (low, high),
         p=_p(parameter, b, a),
@@ -183,25 +211,16 @@ def _contrast(parameter: _Parameter, b: int, a: int, p_adjusted: float) -> Contr
     )
 
 
-def _exp_interval(value: float, se: float) -> list[float]:
-    return np.exp(np.clip([value, value - _Z * se, value + _Z * se], -700, 700)).tolist()
-
-
-def _estimates(parameter: _Parameter, pooled: Floats) -> Iterator[Estimate]:
+def _estimates(parameter: GroupValues, pooled: Floats) -> Iterator[Estimate]:
     (value, covariance), (y, errors) = parameter.natural(), parameter.pooling_scale()
     for i, group in enumerate(parameter.groups):
-        se = float(np.sqrt(errors[i, i]))
-        low, high = (
-            _exp_interval(y[i], se)[1:] if parameter.on_logs else (y[i] - _Z * se, y[i] + _Z * se)
-        )
-        shrunk = np.exp(pooled[i]) if parameter.on_logs else pooled[i]
-        natural_se = float(np.sqrt(covariance[i, i]))
-        yield Estimate(
-            group, parameter.name, float(value[i]), natural_se, (low, high), float(shrunk)
-        )
+        ends = parameter.interval(y[i], np.sqrt(errors[i, i]))
+        low, high, shrunk = parameter.back(np.append(ends, pooled[i])).tolist()
+        se = float(np.sqrt(covariance[i, i]))
+        yield Estimate(group, parameter.name, float(value[i]), se, (low, high), shrunk)
 
 
-def _cautions(parameter: _Parameter, has_covariance: bool) -> Iterator[Caution]:
+def _cautions(parameter: GroupValues, has_covariance: bool) -> Iterator[Caution]:
     name = parameter.name or "the estimate"
     if not has_covariance:
         yield Caution(

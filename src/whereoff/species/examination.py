@@ -1,11 +1,13 @@
 """From the tables to the findings and verdicts: the part of a diagnosis that decides."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from whereoff.patterns.allowance import Allowance
 from whereoff.patterns.findings import Caution, Finding, ranked
 from whereoff.patterns.sample import ALL, Sample
 from whereoff.patterns.search import Searched, search
@@ -18,9 +20,9 @@ from whereoff.runtime.provenance import Source
 from whereoff.runtime.seeds import generator
 from whereoff.runtime.words import count
 from whereoff.species.basis import Basis, choose_basis
-from whereoff.species.endpoints import Endpoint, split_endpoints
+from whereoff.species.endpoints import Endpoint, Study, split_endpoints
 from whereoff.species.evidence import CONSTANT, Evidence, unusable, weigh
-from whereoff.species.guards import guard
+from whereoff.species.guards import Corrected, guard
 from whereoff.species.options import Options
 from whereoff.species.sampling import to_sample
 
@@ -65,16 +67,31 @@ class Examination:
 
 def examine(table: Table, replicates: LongTable | None, options: Options) -> Examination:
     study = split_endpoints(table, replicates, options)
-    prepared = [_prepare(endpoint, options) for endpoint in study.endpoints]
+    guarded = [guard(endpoint, options) for endpoint in study.endpoints]
+    return examine_endpoints(table, study, guarded, options)
+
+
+def examine_endpoints(
+    table: Table,
+    study: Study,
+    endpoints: Sequence[Corrected],
+    options: Options,
+    allowance: Allowance | None = None,
+    share: float = 1.0,
+) -> Examination:
+    """`share` is the part of the run's 5% that the patterns have."""
+    prepared = [_prepare(*one, options) for one in endpoints]
     excluded = Counter(reason for one in prepared for reason in one.reason if reason)
     usable = [(one, one.evidence) for one in prepared if one.evidence is not None]
     if not usable:
         raise InputError(f"No observation in {table.name} gives a residual: {'; '.join(excluded)}.")
-    first, rows = usable[0][1], sum(len(evidence.endpoint) for _, evidence in usable)
-    stand_in = min(_STAND_IN_REPLICATES, _STAND_IN_CELLS // rows)
-    k = stand_in if replicates is None else first.draws.shape[1]
+    rows = [evidence.endpoint.row - 1 for _, evidence in usable]
+    stand_in = min(_STAND_IN_REPLICATES, _STAND_IN_CELLS // sum(map(len, rows)))
+    drawn = (one.draws.shape[1] for _, one in usable if one.basis.kind == "replicates")
+    k = next(drawn, stand_in)
     samples = [to_sample(evidence, options, k) for _, evidence in usable]
-    found = zip(usable, samples, search(samples, options.held_out), strict=True)
+    samples = allowance.applied(samples, rows) if allowance else samples
+    found = zip(usable, samples, search(samples, options.held_out, share=share), strict=True)
     parts = [Part(*one, sample, searched) for one, sample, searched in found]
     nothing = Judgement("inconclusive", "none of its observations gives a residual")
     judgements = {
@@ -95,8 +112,7 @@ def examine(table: Table, replicates: LongTable | None, options: Options) -> Exa
     )
 
 
-def _prepare(endpoint: Endpoint, options: Options) -> Prepared:
-    endpoint, corrections = guard(endpoint, options)
+def _prepare(endpoint: Endpoint, corrections: list[Caution], options: Options) -> Prepared:
     basis = choose_basis(endpoint, options)
     reason = unusable(endpoint, basis)
     rng, used = generator(options.seed, "evidence", str(endpoint.name)), pd.isna(reason)

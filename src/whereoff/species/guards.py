@@ -37,7 +37,7 @@ def guard(endpoint: Endpoint, options: Options) -> Corrected:
         if "replicates" not in options.accept:
             _check_match(endpoint, endpoint.replicates)
             _check_random_effects(endpoint, endpoint.replicates)
-    return endpoint, cautions + _unit_gaps(endpoint, options)
+    return endpoint, cautions + unit_gaps(endpoint, options)
 
 
 def repeatability(values: Floats, subject: Ints, group: Labels) -> tuple[float, float]:
@@ -263,7 +263,7 @@ def _unit_gap(values: Floats, predicted: Floats) -> float | None:
     return likely_unit_factor(float(np.exp(middle))) if high - low < abs(middle) else None
 
 
-def _unit_gaps(endpoint: Endpoint, options: Options) -> list[Caution]:
+def unit_gaps(endpoint: Endpoint, options: Options) -> list[Caution]:
     dv, typical = np.where(endpoint.side == 0, endpoint.dv, np.nan), _typical(endpoint)
     if for_endpoint(options.scale, endpoint.dvid) == "logged":
         dv, typical = np.exp(np.minimum(dv, 700)), np.exp(np.minimum(typical, 700))

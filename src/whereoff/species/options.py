@@ -78,6 +78,11 @@ def options_from(given: Mapping[str, Any]) -> Options:
     return Options(**given)
 
 
+def group_words(by: str) -> tuple[str, str]:
+    """What one group is called, and several."""
+    return ("species", "species") if by.upper() == "SPECIES" else ("group", "groups")
+
+
 def for_endpoint(option: T | Mapping[str, T] | None, name: str | None) -> T | None:
     if not isinstance(option, Mapping):
         return option

@@ -1,0 +1,98 @@
+"""Fit a changed model, or other data, from a fit that is near."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whereoff.estimation.gradient import Differentiator, Slope
+from whereoff.estimation.objective import Objective, Point, UnsolvedError, objective_of
+from whereoff.estimation.search import descend, search
+from whereoff.estimation.space import Space
+from whereoff.estimation.study import Study
+from whereoff.estimation.uncertainty import Curvature, expected_curvature
+from whereoff.model.model import Model
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError
+
+FAILURES = (InputError, ArithmeticError, np.linalg.LinAlgError)
+"""What ends one refit, and not the run."""
+_ENOUGH = 1e-3
+
+
+@dataclass(frozen=True)
+class Fitted:
+    slope_at: Differentiator
+    slope: Slope
+
+    @property
+    def objective(self) -> Objective:
+        return self.slope_at.objective
+
+    @property
+    def study(self) -> Study:
+        return self.objective.study
+
+    @property
+    def model(self) -> Model:
+        return self.study.bound.model
+
+    @property
+    def space(self) -> Space:
+        return self.objective.space
+
+    @property
+    def point(self) -> Point:
+        return self.slope.point
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        return expected_curvature(self.slope_at, self.slope)
+
+    def values(self) -> dict[str, float]:
+        """What was fitted, by name, on the scale of x."""
+        return {name: float(self.point.x[k]) for name, k in self.space.fitted.items()}
+
+    def confirmed(self, rng: np.random.Generator) -> "Fitted":
+        """The lowest optimum that restarts around this one find."""
+        return Fitted(self.slope_at, search(self.slope_at, rng, self.point).slope)
+
+
+def carried(space: Space, values: Mapping[str, float]) -> Floats:
+    """The starting values, with those replaced that `values` names."""
+    x = space.start.copy()
+    for name in space.fitted.keys() & values.keys():
+        x[space.fitted[name]] = values[name]
+    return x
+
+
+def refit(study: Study, near: Fitted | None, starts: Mapping[str, float] | None = None) -> Fitted:
+    """One descent, from the values of `near` and then `starts`, or else the model's own."""
+    slope_at = Differentiator(objective_of(study))
+    objective, free = slope_at.objective, slope_at.objective.space.free
+    x = carried(objective.space, {**(near.values() if near else {}), **(starts or {})})
+    point = objective.at(x, start=_modes(study, near) if near else None)
+    slope = descend(slope_at, slope_at(point), free, enough=_ENOUGH)
+    # A learnt Hessian can stop short, and a subject can be left in a mode that is no longer best.
+    with suppress(UnsolvedError):
+        point = objective.with_best_modes(slope.point, [objective.at(slope.point.x)])
+        slope = slope if point is slope.point else slope_at(point)
+    return Fitted(slope_at, descend(slope_at, slope, free, enough=10 * _ENOUGH))
+
+
+def _modes(study: Study, near: Fitted) -> Floats | None:
+    known = near.point.modes.u
+    if known.shape[1] != len(study.bound.population.eta_slot):
+        return None
+    design = study.bound.design
+    u = np.zeros((design.rows.subject.max() + 1, known.shape[1]))
+    u[near.study.bound.design.subject_codes] = known
+    return u[design.subject_codes]
+
+
+def failure(error: Exception) -> str:
+    """Why a refit failed, without the name of the model file that its messages start with."""
+    text = str(error).partition(": ")[2] if isinstance(error, InputError) else ""
+    return text or str(error) or type(error).__name__

@@ -1,0 +1,115 @@
+"""Which of a model's equations carry the drug, and which respond to it."""
+
+import ast
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from whereoff.model.equations import Expression
+from whereoff.model.model import Model
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    model: Model
+    dosed: Collection[str]
+    """The states that the data put doses into."""
+
+    @cached_property
+    def drug(self) -> list[str]:
+        """The dosed states, and then those that are filled in proportion to one of them."""
+        equations, found = self.model.equations, list(self.dosed)
+        for _ in equations.rates:
+            found += [
+                name
+                for name, rate in equations.rates.items()
+                if name not in (*found, *equations.initial)
+                and any(self._is_linear(term, found) for term in self._terms(rate.tree))
+            ]
+        return found
+
+    @cached_property
+    def levels(self) -> list[str]:
+        """The drug's amounts, and the variables that are proportional to them."""
+        variables = self.model.equations.variables
+        linear = (name for name, one in variables.items() if self._is_linear(one.tree, self.drug))
+        return [*self.drug, *linear]
+
+    @cached_property
+    def responses(self) -> list[str]:
+        """The states and variables that lie between the drug and an observation."""
+        kinetics = {name for state in self.drug for name in self.sources(state, whole=True)}
+        observed = self.model.spec.observations
+        needed = {one for name in observed for one in self.sources(name, whole=True)}
+        return [name for name in self.statements if name in needed - kinetics - {*self.levels}]
+
+    @cached_property
+    def central(self) -> str | None:
+        """The first state of the drug that an observation or a response looks at."""
+        readers = [*self.model.spec.observations, *self.responses]
+        read = {
+            n for name in readers for n in ([name] if name in self.drug else self.sources(name))
+        }
+        return next((state for state in self.drug if state in read), None)
+
+    @cached_property
+    def concentration(self) -> str | None:
+        """A variable that follows the central state alone; an observed one if there is one."""
+        own = [
+            name
+            for name in self.levels
+            if name not in self.drug and self.states(name) == {self.central}
+        ]
+        return min(own, key=lambda name: name not in self.model.spec.observations, default=None)
+
+    @cached_property
+    def statements(self) -> dict[str, Expression]:
+        return self.model.equations.variables | self.model.equations.rates
+
+    def sources(self, name: str, whole: bool = False) -> set[str]:
+        """The name and all that it uses; with `whole`, also what its states' rates use."""
+        found, waiting = {name}, [name]
+        while waiting:
+            one = waiting.pop()
+            if one in self.statements and (whole or one == name or one not in self.model.states):
+                waiting += set(self.statements[one].names) - found
+                found.update(self.statements[one].names)
+        return found
+
+    def states(self, level: str) -> set[str]:
+        return {level} if level in self.drug else self.sources(level) & {*self.drug}
+
+    def is_constant(self, node: ast.AST) -> bool:
+        return self.model.changing.isdisjoint(names_in(node))
+
+    def _terms(self, node: ast.expr) -> list[ast.expr]:
+        """The parts of a sum, also of one behind a constant, as in KE0 * (conc - site)."""
+        match node:
+            case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+                return self._terms(left) + self._terms(right)
+            case ast.BinOp(left, ast.Mult() | ast.Div(), right) if self.is_constant(right):
+                return self._terms(left)
+            case ast.BinOp(left, ast.Mult(), right) if self.is_constant(left):
+                return self._terms(right)
+        return [node]
+
+    def _is_linear(self, node: ast.expr, states: Collection[str]) -> bool:
+        variables = self.model.equations.variables
+        match node:
+            case ast.Name(name):
+                return name in states or (
+                    name in variables and self._is_linear(variables[name].tree, states)
+                )
+            case ast.UnaryOp(ast.USub() | ast.UAdd(), operand):
+                return self._is_linear(operand, states)
+            case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+                return self._is_linear(left, states) and self._is_linear(right, states)
+            case ast.BinOp(left, ast.Mult() | ast.Div(), right) if self.is_constant(right):
+                return self._is_linear(left, states)
+            case ast.BinOp(left, ast.Mult(), right) if self.is_constant(left):
+                return self._is_linear(right, states)
+        return False
+
+
+def names_in(node: ast.AST) -> Iterator[str]:
+    return (one.id for one in ast.walk(node) if isinstance(one, ast.Name))

@@ -1,0 +1,239 @@
+"""Steps that a model may lack, each as a rewriting of the user's own equations."""
+
+import ast
+import copy
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal
+
+from whereoff.model.anatomy import Anatomy, names_in
+from whereoff.model.equations import parse_expression
+from whereoff.model.model import Model
+
+Dimension = Literal["time", "rate", "ratio", "concentration", "power"]
+Where = tuple[str, str] | None
+"""The column and the label of the one group that has the step."""
+
+
+class NotApplicableError(Exception):
+    """The equations have no place for this step. The message says why."""
+
+
+class _Draft:
+    """The equations as trees, to be changed and written out again."""
+
+    def __init__(self, anatomy: Anatomy, where: Where) -> None:
+        equations = anatomy.model.equations
+        self.anatomy, self.where = anatomy, where
+        self.taken = {*anatomy.model.defined, *anatomy.model.covariates}
+        self.trees = {name: copy.deepcopy(one.tree) for name, one in anatomy.statements.items()}
+        self.states = list(equations.rates)
+        self.parameters: dict[str, Dimension] = {}
+
+    def name(self, wanted: str) -> str:
+        names = (f"{wanted}{i if i > 1 else ''}" for i in count(1))
+        self.taken.add(name := next(name for name in names if name not in self.taken))
+        return name
+
+    def parameter(self, wanted: str, dimension: Dimension) -> str:
+        self.parameters[name := self.name(wanted)] = dimension
+        return name
+
+    def define(self, wanted: str, text: str, state: bool = False) -> str:
+        """In `text`, {} stands for the new name."""
+        name = self.name(wanted)
+        self.trees[name] = parse_expression(text.replace("{}", name), name).tree
+        self.states += [name] * state
+        return name
+
+    def chosen(self, wanted: str, new: str, old: str) -> str:
+        """A name for `new` where the step applies, and for `old` elsewhere."""
+        if self.where is None:
+            return new if new in self.taken else self.define(wanted, new)
+        name, member = self.name(wanted), ast.Name("=".join(self.where))
+        test = ast.Compare(member, [ast.Eq()], [ast.Constant(1.0)])
+        sides = (parse_expression(text, name).tree for text in (new, old))
+        self.trees[name] = ast.Call(ast.Name("ifelse"), [test, *sides], [])
+        return name
+
+    def rename(self, statements: Collection[str], names: Mapping[str, str]) -> None:
+        for node in (node for name in statements for node in ast.walk(self.trees[name])):
+            if isinstance(node, ast.Name):
+                node.id = names.get(node.id, node.id)
+
+    def lag(self, statements: Collection[str], levels: Collection[str], time: str) -> None:
+        """Let the statements see each level through a first-order step."""
+        for level in levels:
+            late = self.define(f"{level}_late", f"({level} - {{}}) / {time}", state=True)
+            self.rename(statements, {level: self.chosen(f"{level}_seen", late, level)})
+
+    def text(self) -> str:
+        initial = self.anatomy.model.equations.initial
+        lines = [
+            *((f"d/dt({name})", self.trees[name]) for name in self.states),
+            *((f"{name}(0)", one.tree) for name, one in initial.items()),
+            *((name, tree) for name, tree in self.trees.items() if name not in self.states),
+        ]
+        return "".join(f"{left} = {_written(tree)}\n" for left, tree in lines)
+
+
+class _Writer(ast.NodeTransformer):
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if isinstance(node.left, ast.Name) and "=" in node.left.id:
+            column, _, level = node.left.id.partition("=")
+            quote = "'" if '"' in level else '"'
+            return ast.Compare(ast.Name(column), node.ops, [ast.Name(quote + level + quote)])
+        return self.generic_visit(node)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return ast.Name(repr(node.value).removesuffix(".0"))
+
+
+def _written(tree: ast.expr) -> str:
+    text = ast.unparse(_Writer().visit(copy.deepcopy(tree)))
+    return re.sub(r"""("[^"]*"|'[^']*')| \*\* """, lambda match: match[1] or "^", text)
+
+
+def _delay(draft: _Draft) -> None:
+    anatomy = draft.anatomy
+    used = {name for one in anatomy.responses for name in anatomy.statements[one].names}
+    if not (levels := [name for name in anatomy.levels if name in used]):
+        raise NotApplicableError("no response depends on a dosed drug")
+    draft.lag(anatomy.responses, levels, draft.parameter("TDELAY", "time"))
+
+
+def _turnover(draft: _Draft) -> None:
+    anatomy, model = draft.anatomy, draft.anatomy.model
+    direct = [
+        name
+        for name in model.spec.observations
+        if name in anatomy.responses
+        and set() < anatomy.sources(name) & {*model.states} <= {*anatomy.drug}
+    ]
+    if not direct:
+        raise NotApplicableError("no response follows a dosed drug directly")
+    time = draft.parameter("TTURN", "time")
+    for name in direct:
+        copies: dict[str, str] = dict.fromkeys(anatomy.levels, "0")
+        for source in model.equations.variables:
+            if source in anatomy.sources(name) & model.changing and source not in copies:
+                copies[source] = draft.name(f"{source}_undosed")
+                draft.trees[copies[source]] = copy.deepcopy(draft.trees[source])
+                draft.rename([copies[source]], copies)
+        now, base = draft.name(f"{name}_direct"), copies[name]
+        draft.trees[now] = draft.trees[name]
+        change = draft.define(f"{name}_change", f"({now} - {base} - {{}}) / {time}", state=True)
+        draft.trees[name] = draft.trees.pop(draft.chosen("chosen", f"{base} + {change}", now))
+
+
+def _transit(draft: _Draft) -> None:
+    anatomy, central = draft.anatomy, draft.anatomy.central or ""
+    upstream = {s for s in anatomy.drug if central not in anatomy.sources(s, whole=True)}
+    used = anatomy.statements[central].names if central else ()
+    if not (levels := [n for n in used if n in anatomy.levels and anatomy.states(n) <= upstream]):
+        raise NotApplicableError("no dose is absorbed from a depot")
+    draft.lag([central], levels, draft.parameter("TTRANSIT", "time"))
+
+
+def _hill(draft: _Draft) -> None:
+    anatomy, power = draft.anatomy, ""
+    moving = anatomy.model.changing | {*anatomy.model.covariates}
+
+    def varies(node: ast.expr) -> bool:
+        return any(anatomy.sources(name) & moving for name in names_in(node))
+
+    for node in [node for name in anatomy.responses for node in ast.walk(draft.trees[name])]:
+        match node:
+            case ast.BinOp(top, ast.Div(), ast.BinOp(a, ast.Add(), b)) if varies(a) != varies(b):
+                level, half = (a, b) if varies(a) else (b, a)
+                if isinstance(level, ast.BinOp) and isinstance(level.op, ast.Pow):
+                    continue
+                power = power or draft.chosen("hill", draft.parameter("HILL", "power"), "1")
+                # C / (C50 + C), C50 / (C50 + C) and 1 / (1 + C / C50) all raise both terms.
+                node.left = _with_power(top, (ast.dump(level), ast.dump(half)), power)
+                if varies(top) and ast.dump(node.left) == ast.dump(top):
+                    rest = f"max({_written(level)}, 1e-100)^({power} - 1)"
+                    node.left = ast.BinOp(top, ast.Mult(), parse_expression(rest, power).tree)
+                node.right = ast.BinOp(_raised(a, power), ast.Add(), _raised(b, power))
+    if not power:
+        raise NotApplicableError("no response has an Emax term without a slope")
+
+
+def _with_power(node: ast.expr, twins: Collection[str], power: str) -> ast.expr:
+    """The product, with those of its factors raised that are among the twins."""
+    if ast.dump(node) in twins:
+        return _raised(node, power)
+    if isinstance(node, ast.UnaryOp):
+        return ast.UnaryOp(node.op, _with_power(node.operand, twins, power))
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        left, right = (_with_power(side, twins, power) for side in (node.left, node.right))
+        return ast.BinOp(left, ast.Mult(), right)
+    return node
+
+
+def _raised(node: ast.expr, power: str) -> ast.expr:
+    is_one = isinstance(node, ast.Constant) and node.value == 1
+    return node if is_one else ast.BinOp(node, ast.Pow(), ast.Name(power))
+
+
+def _saturation(draft: _Draft) -> None:
+    anatomy, central = draft.anatomy, draft.anatomy.central
+    if central is None or anatomy.concentration is None:
+        raise NotApplicableError("no variable is the concentration of a dosed drug")
+    rate = anatomy.statements[central]
+    divisors = [
+        node.right
+        for node in ast.walk(rate.tree)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)
+    ]
+    if not all(map(anatomy.is_constant, divisors)):
+        raise NotApplicableError("the elimination is not linear")
+    # What takes drug out for good is the one constant that no other flow shares.
+    elsewhere = {name for node in divisors for name in names_in(node)} | anatomy.model.changing
+    elsewhere.update(
+        name
+        for other, one in anatomy.statements.items()
+        if other != central and other in anatomy.model.changing
+        for name in one.names
+    )
+    own = [name for name in rate.names if name in anatomy.model.defined and name not in elsewhere]
+    if len(own) != 1:
+        raise NotApplicableError(f"no one constant in d/dt({central}) is its clearance")
+    half = draft.parameter("KM", "concentration")
+    saturated = f"{own[0]} / (1 + {anatomy.concentration} / {half})"
+    draft.rename([central], {own[0]: draft.chosen(f"{own[0]}_now", saturated, own[0])})
+
+
+def _compartment(draft: _Draft) -> None:
+    if (central := draft.anatomy.central) is None:
+        raise NotApplicableError("no state holds a dosed drug")
+    ratio, back = draft.parameter("VDEEP", "ratio"), draft.parameter("KDEEP", "rate")
+    deep = draft.name("deep")
+    flow = draft.chosen("to_deep", f"{back} * ({ratio} * {central} - {deep})", "0")
+    draft.trees[central] = ast.BinOp(draft.trees[central], ast.Sub(), ast.Name(flow))
+    draft.trees[deep], draft.states = ast.Name(flow), [*draft.states, deep]
+
+
+STRUCTURES: dict[str, Callable[[_Draft], None]] = {
+    "effect delay": _delay,
+    "turnover step": _turnover,
+    "Hill slope": _hill,
+    "absorption delay": _transit,
+    "saturable clearance": _saturation,
+    "further compartment": _compartment,
+}
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    equations: str
+    parameters: dict[str, Dimension]
+    """The new ones. The first is the size of the step."""
+
+
+def rewrite(model: Model, dosed: Collection[str], structure: str, where: Where = None) -> Rewriting:
+    draft = _Draft(Anatomy(model, dosed), where)
+    STRUCTURES[structure](draft)
+    return Rewriting(draft.text(), draft.parameters)

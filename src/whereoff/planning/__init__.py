@@ -1,0 +1,1 @@
+"""What a design can detect: simulated studies, each diagnosed as a real one would be."""

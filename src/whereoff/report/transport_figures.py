@@ -1,0 +1,162 @@
+"""Figures of a diagnosis from a model file: the screen, the estimates, leave-out and prediction."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from whereoff.patterns.sample import FOLD
+from whereoff.patterns.views import Scatter
+from whereoff.report.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    MOST_PANELS,
+    Picture,
+    log_ticks,
+    of_endpoint,
+    panels,
+    picture,
+    short,
+    x_scale,
+)
+from whereoff.report.forest import forest, reference_line
+from whereoff.report.plain import plain
+from whereoff.species.estimates import Summary
+from whereoff.species.transport.estimates import GroupEstimate
+from whereoff.species.transport.leave_out import LeftOut
+from whereoff.species.transport.prediction import Prediction
+
+_MOST_PAIRS = 10
+
+
+def before_and_after(
+    before: Scatter, after: Scatter, palette: Mapping[str, str], name: str
+) -> Picture:
+    axis = next(iter(before.points["axis"]))
+    both = pd.concat(
+        {"as given": before.points, "revised": after.points}, names=["model"]
+    ).reset_index("model")
+    both = both[both["axis"] == axis].drop(columns=["level", "subgroup"])
+    groups = [group for group in palette if (both["group"] == group).any()][:_MOST_PAIRS]
+    figure, grid = panels(len(groups), share_y=True)
+    for axes, group in zip(grid, groups, strict=True):
+        own = both[both["group"] == group]
+        for (model, rows), view in zip(own.groupby("model"), (before, after), strict=False):
+            colour = palette[group] if model == "revised" else GREY
+            axes.scatter(
+                rows["x"],
+                rows["residual"],
+                s=float(np.clip(2000 / len(rows), 2, 14)),
+                color=colour,
+                alpha=0.45,
+                lw=0,
+            )
+            means = view.means[(view.means["group"] == group) & (view.means["axis"] == axis)]
+            axes.plot(
+                means["x"],
+                means["residual"],
+                color=INK,
+                ls="-" if model == "revised" else ":",
+                lw=1.4,
+                label=model,
+            )
+        axes.axhline(float(before.unit == FOLD), color=GREY, lw=0.8, zorder=0)
+        axes.set_title(short(group))
+        x_scale(axes, own["x"])
+    if before.unit == FOLD:
+        grid[0].set_yscale("log")
+        log_ticks(grid[0].yaxis, [*both["residual"].agg(["min", "max"]), 1], 7)
+    grid[0].legend()
+    figure.supxlabel(short(axis), fontsize=9)
+    figure.supylabel(
+        "observed / predicted" if before.unit == FOLD else f"observed - predicted ({before.unit})",
+        fontsize=9,
+    )
+    caption = (
+        f"Residuals{of_endpoint(before.endpoint)} of the model as given (grey, dotted means) "
+        "and with every step allowed for (coloured)."
+    )
+    return picture(name, caption, figure, both)
+
+
+def estimates_figure(
+    rows: Sequence[GroupEstimate], summaries: Sequence[Summary], palette: Mapping[str, str]
+) -> Picture:
+    shown = list(summaries)[:MOST_PANELS]
+    figure, grid = panels(len(shown), across=3, height=0.9 + 0.3 * (len(palette) + 1))
+    for axes, summary in zip(grid, shown, strict=True):
+        own = [row for row in rows if row.parameter == summary.parameter]
+        for y, row in enumerate(own):
+            for value, ends, shift, fill in (
+                (row.estimate, row.interval, -0.15, None),
+                (row.separate, row.separate_interval, 0.2, "white"),
+            ):
+                if value is not None and ends is not None:
+                    axes.plot(ends, [y + shift] * 2, color=palette[row.group], lw=1 if fill else 2)
+                    axes.plot(value, y + shift, "o", color=palette[row.group], mfc=fill, ms=5)
+            if row.partly_pooled is not None:
+                axes.plot(row.partly_pooled, y - 0.15, "|", color=INK, ms=10)
+        if summary.scale == "log":
+            axes.set_xscale("log")
+        limits = axes.get_xlim()
+        axes.plot(np.clip(summary.prediction_interval, *limits), [len(own)] * 2, color=GREY, lw=2)
+        axes.plot(summary.mean, len(own), "D", color=GREY, ms=5)
+        axes.set(xlim=limits, ylim=(len(own) + 0.6, -0.6))
+        axes.set_yticks(range(len(own) + 1), [*(short(row.group, 14) for row in own), "a new one"])
+        axes.set_xlabel(
+            short(summary.parameter) + f" ({short(own[0].unit, 20)})" * bool(own[0].unit)
+        )
+        if summary.scale == "log":
+            log_ticks(axes.xaxis, limits, 4)
+    caption = (
+        "Each group's value, with 95% intervals: freed in the joint model (filled), "
+        "fitted apart (open) and "
+        "partly pooled (tick). The prediction interval for a new group may run past the edge."
+    )
+    return picture("estimates", caption, figure, pd.DataFrame(plain(rows)))
+
+
+def leave_out_figure(left_out: Mapping[str, LeftOut], palette: Mapping[str, str]) -> Picture | None:
+    rows = []
+    for group, own in left_out.items():
+        split = {part.endpoint for part in own.parts if part.route}
+        several = len({part.endpoint for part in own.parts}) > 1
+        for part in own.parts:
+            if part.fold and part.interval and (part.route or part.endpoint not in split):
+                label = ", ".join(filter(None, [group, part.endpoint * several, part.route]))
+                rows.append((label, part.fold, *np.clip(part.interval, 1e-6, 1e6), group))
+    if not rows:
+        return None
+    table = pd.DataFrame(rows, columns=["label", "size", "low", "high", "group"])
+    figure, axes = forest(
+        table, [palette[group] for group in table["group"]], "observed / predicted", True
+    )
+    reference_line(axes, True)
+    return picture(
+        "leave-out",
+        "Each group against its prediction from a fit without it, with 95% intervals.",
+        figure,
+        table,
+    )
+
+
+def prediction_figure(prediction: Prediction, units: Mapping[str, str | None]) -> Picture:
+    curves = list(prediction.curves.groupby("endpoint", sort=False))
+    figure, grid = panels(len(curves), across=2, height=3)
+    for axes, (endpoint, own) in zip(grid, curves, strict=True):
+        axes.fill_between(own["time"], own["low"], own["high"], color=BLUE, alpha=0.18, lw=0)
+        axes.plot(own["time"], own["typical"], color=BLUE)
+        top = own[["typical", "high"]].max(axis=None)
+        if (own["typical"] >= 0).all() and top > 5 * own["typical"].max() > 0:
+            axes.set(yscale="log", ylim=(own["typical"].max() / 1e3, 2 * top))
+            log_ticks(axes.yaxis, axes.get_ylim())
+        axes.set(
+            xlabel="TIME",
+            ylabel=short(endpoint) + f" ({short(units[endpoint], 20)})" * bool(units[endpoint]),
+        )
+    caption = (
+        "The typical curve of the new group, in a 95% band that includes the variation "
+        "between groups."
+    )
+    return picture("prediction", caption, figure, prediction.curves)

@@ -1,0 +1,24 @@
+"""How far a long computation has come, for whoever cares to show it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Listener = Callable[[str, int, int], None]
+"""Takes a stage's title, how many of its steps are done, and how many it has (0 if unknown)."""
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def report(title: str, done: int = 0, total: int = 0) -> None:
+    if listener := _listener.get():
+        listener(title, done, total)
+
+
+@contextmanager
+def listening(listener: Listener | None) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

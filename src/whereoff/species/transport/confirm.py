@@ -1,0 +1,147 @@
+"""Confirm an explanation by fitting it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from whereoff.estimation.linear import Linear
+from whereoff.estimation.refit import FAILURES, Fitted, failure, refit
+from whereoff.estimation.search import SAME
+from whereoff.estimation.space import space_of
+from whereoff.model.model import Model
+from whereoff.patterns.family import ALPHA
+from whereoff.runtime.seeds import generator
+from whereoff.species.transport.explanations import Explanation
+from whereoff.species.transport.probes import with_structure
+from whereoff.species.transport.reference import Reference, Studies, reference_of
+from whereoff.species.transport.screen import Screened
+from whereoff.species.transport.setting import Setting
+
+_LONGEST_STEP = 2.0
+
+
+@dataclass(frozen=True)
+class Failed:
+    test: Screened
+    reason: str
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    test: Screened
+    fitted: Fitted
+    names: tuple[str, ...]
+    """Of the values that it adds. The first is its size."""
+    fall: float
+    reference: Reference
+    studies: Studies | None
+    detected: float = 1.0
+    """The adjusted p of a rival that detected the misfit which this explains better."""
+
+    @property
+    def explanation(self) -> Explanation:
+        return self.test.explanation
+
+    @property
+    def k(self) -> int:
+        return self.fitted.space.fitted[self.names[0]]
+
+    def on_one_df(self, fall: float) -> float:
+        """The fall that is as rare with one further value as this one is with two."""
+        return (
+            fall
+            if len(self.names) == 1
+            else float(special.ndtri_exp(-max(fall, 0) / 2 - np.log(2)) ** 2)
+        )
+
+    @property
+    def for_intervals(self) -> Reference:
+        """What is seen within studies is sized for those studies."""
+        if self.studies and self.studies.within:
+            return replace(self.reference, dispersion=self.studies.of_subjects)
+        return self.reference
+
+    @property
+    def p(self) -> float:
+        return self.reference.p(self.on_one_df(self.fall))
+
+    @property
+    def p_adjusted(self) -> float:
+        return min(self.test.adjusted(self.p), self.detected)
+
+    @property
+    def holds(self) -> bool:
+        return self.p_adjusted <= ALPHA
+
+    @property
+    def only_studies_veto(self) -> bool:
+        """It would hold, if the studies of a group did not differ as they do."""
+        if self.holds or self.studies is None:
+            return False
+        return replace(
+            self, reference=replace(self.reference, dispersion=self.studies.of_subjects)
+        ).holds
+
+
+def revised(model: Model, setting: Setting, tests: Iterable[Screened]) -> Model:
+    for test in tests:
+        if test.trial:
+            model = with_structure(model, setting, test.explanation, test.trial, test.step)
+        else:
+            model = test.explanation.applied(model, setting, test.add)
+    return model
+
+
+def confirm(before: Fitted, setting: Setting, test: Screened) -> Confirmed | Failed:
+    try:
+        return _confirm(before, setting, test)
+    except FAILURES as error:
+        return Failed(test, failure(error))
+
+
+def restarted(before: Fitted, setting: Setting, seed: int, found: Confirmed) -> Confirmed:
+    """At the lowest optimum that restarts find."""
+    try:
+        fitted = found.fitted.confirmed(generator(seed, "refit", found.explanation.label))
+        return _appraised(replace(found, fitted=fitted), before, setting)
+    except FAILURES:
+        return found
+
+
+def _confirm(before: Fitted, setting: Setting, test: Screened) -> Confirmed:
+    one = test.explanation
+    study = before.study.under(revised(before.model, setting, [test]))
+    space = space_of(study.bound)
+    names = tuple(name for name in space.fitted if name not in before.space.fitted)
+    start, reach = space.start[space.fitted[names[0]]], np.abs(one.weight(setting)).max()
+    step = (
+        0
+        if test.trial
+        else test.step
+        if test.add
+        else np.clip(test.step * reach, -_LONGEST_STEP, _LONGEST_STEP) / reach
+    )
+    try:
+        fitted = refit(study, before, {names[0]: start + step * (one.kind != "exponent")})
+    except FAILURES:
+        fitted = refit(study, before)
+    if step and fitted.point.value > before.point.value - test.fall / 2 - SAME and test.fall > 4:
+        fitted = min(fitted, refit(study, before), key=lambda one: one.point.value)
+    return _appraised(Confirmed(test, fitted, names, 0.0, Reference(), None), before, setting)
+
+
+def _appraised(found: Confirmed, before: Fitted, setting: Setting) -> Confirmed:
+    """With its fall, and its reference, as they are at its own optimum."""
+    found = replace(found, fall=max(before.point.value - found.fitted.point.value, 0.0))
+    if found.explanation.kind == "error":
+        # Heavy tails inflate the fall, and not Levene's statistic.
+        return replace(
+            found, reference=Reference(dispersion=max(found.fall / max(found.test.z**2, 1e-9), 1))
+        )
+    # A step shapes each subject's own curve, so what lies between studies cannot imitate it.
+    reference, studies = reference_of(
+        Linear(found.fitted), None if found.test.trial else setting, found.k
+    )
+    return replace(found, reference=reference, studies=studies)

@@ -1,0 +1,166 @@
+"""Each group's value of each parameter: fitted apart, freed jointly, and partly pooled."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from whereoff.estimation.linear import Linear
+from whereoff.estimation.refit import FAILURES, Fitted, failure, refit
+from whereoff.estimation.uncertainty import curvature_at
+from whereoff.model.model import Model
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.jobs import each
+from whereoff.species.estimates import Contrast, GroupValues, Summary, pool
+from whereoff.species.meta import Interval
+from whereoff.species.transport.explanations import Explanation
+from whereoff.species.transport.reference import reference_of
+from whereoff.species.transport.screen import NO_DATA, Screen
+from whereoff.species.transport.setting import Setting
+
+_NOT_IDENTIFIED = "these data do not identify it"
+
+
+@dataclass(frozen=True)
+class GroupEstimate:
+    group: str
+    parameter: str
+    unit: str | None
+    estimate: float | None = None
+    """Freed in the joint model."""
+    se: float | None = None
+    interval: Interval | None = None
+    partly_pooled: float | None = None
+    separate: float | None = None
+    separate_interval: Interval | None = None
+    reason: str | None = None
+    """Why there is no joint estimate."""
+
+
+@dataclass(frozen=True)
+class Estimates:
+    rows: list[GroupEstimate]
+    contrasts: list[Contrast]
+    summaries: list[Summary]
+    failures: list[str]
+
+
+def group_estimates(screen: Screen, setting: Setting, names: list[str]) -> Estimates:
+    fitted, groups = screen.fitted, setting.groups
+    informed = {
+        name: [g for g in groups if screen.dropped.get(Explanation("group", name, g)) != NO_DATA]
+        for name in names
+    }
+    joint = each("Freeing each parameter", partial(_joint, fitted, setting), list(informed.items()))
+    apart = dict(
+        zip(
+            groups,
+            each("Fitting each group apart", partial(_apart, fitted, setting, names), groups),
+            strict=True,
+        )
+    )
+    values = [one for one in joint if isinstance(one, GroupValues) and len(one.groups) > 1]
+    estimates, contrasts, summaries = pool(values)
+    known = {(one.parameter, one.group): asdict(one) for one in estimates}
+    rows = []
+    for name, found in zip(names, joint, strict=True):
+        unit = fitted.model.spec.parameters[name].unit
+        for group in groups:
+            reason = (
+                NO_DATA
+                if group not in informed[name]
+                else found
+                if isinstance(found, str)
+                else _NOT_IDENTIFIED
+            )
+            keys = known.get((name, group), {"group": group, "parameter": name, "reason": reason})
+            own = apart[group]
+            separate, interval = (
+                own.get(name, (None, None))
+                if isinstance(own, dict) and group in informed[name]
+                else (None, None)
+            )
+            rows.append(
+                GroupEstimate(unit=unit, separate=separate, separate_interval=interval, **keys)
+            )
+    failures = [
+        f"The fit of {group} alone failed: {own}"
+        for group, own in apart.items()
+        if isinstance(own, str)
+    ]
+    failures += [
+        f"{name}: {own}"
+        for name, own in zip(names, joint, strict=True)
+        if str(own).startswith("the refit failed")
+    ]
+    return Estimates(rows, contrasts, summaries, failures)
+
+
+def _comparable(fitted: Fitted, names: list[str]) -> Model:
+    """With these parameters free and their exponents held, so that all groups have one scale."""
+    values = fitted.values()
+    changes = {
+        name: {"fixed": False, "fit_allometry": False}
+        | ({"allometry": values[f"{name} exponent"]} if f"{name} exponent" in values else {})
+        for name in names
+    }
+    return fitted.model.with_parameters(changes)
+
+
+def _joint(base: Fitted, setting: Setting, job: tuple[str, list[str]]) -> GroupValues | str:
+    (name, groups), model = job, _comparable(base, [job[0]])
+    parameter = model.spec.parameters[name]
+    if len(groups) < 2:
+        return "no other group has data on it"
+    if parameter.per_species and setting.by != "SPECIES":
+        return "it has a value for each species"
+    largest = max(groups, key=lambda group: setting.rows(group).sum())
+    for group in groups if not parameter.per_species else ():
+        if group != largest:
+            model = Explanation("group", name, group).applied(
+                model, setting, parameter.transform == "none"
+            )
+    try:
+        fitted = refit(base.study.under(model), base)
+        curvature, places = curvature_at(fitted.slope_at, fitted.slope), fitted.space.fitted
+        weights = np.zeros((len(groups), len(fitted.point.x)))
+        for row, group in zip(weights, groups, strict=True):
+            own = (name, f"{name}[{group}]", f"{name}[{setting.by}={group}]")
+            row[[places[one] for one in own if one in places]] = 1
+        reference = reference_of(
+            Linear(fitted), None, int(np.flatnonzero(weights.any(axis=0))[-1])
+        )[0]
+    except FAILURES as error:
+        return f"the refit failed: {failure(error)}"
+    known = weights @ ~curvature.identified == 0
+    return GroupValues(
+        name,
+        [group for group, ok in zip(groups, known, strict=True) if ok],
+        weights[known] @ fitted.point.x,
+        weights[known] @ curvature.covariance @ weights[known].T * reference.units / reference.df,
+        parameter.transform == "log",
+        (parameter.lower, parameter.upper) if parameter.transform == "logit" else None,
+        float(special.stdtrit(reference.df, 0.975)),
+    )
+
+
+def _apart(
+    base: Fitted, setting: Setting, names: list[str], group: str
+) -> dict[str, tuple[float, Interval]] | str:
+    subjects = setting.subjects(setting.rows(group))
+    try:
+        fitted = refit(base.study.under(_comparable(base, names)).of(subjects), base)
+        curvature, linear = curvature_at(fitted.slope_at, fitted.slope), Linear(fitted)
+        found = {}
+        for k in np.flatnonzero(
+            fitted.space.free & curvature.identified & fitted.space.of_kind("typical")
+        ):
+            entry, reference = fitted.space.entries[k], reference_of(linear, None, int(k))[0]
+            se = np.sqrt(curvature.covariance[k, k] * reference.units / reference.df)
+            reach: Floats = special.stdtrit(reference.df, 0.975) * se * np.array([0, -1, 1])
+            value, low, high = entry.scale.back(fitted.point.x[k] + reach).tolist()
+            found[entry.parameter] = value, (low, high)
+    except FAILURES as error:
+        return failure(error)
+    return found

@@ -1,0 +1,153 @@
+"""The residual patterns of a fit, from its own replicates and with its own sensitivities."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from whereoff.comparison.core import Outcome
+from whereoff.engine.design import lay_out
+from whereoff.engine.simulation import bind, replicates, typical
+from whereoff.estimation import residuals, terms
+from whereoff.estimation.linear import Linear
+from whereoff.estimation.refit import Fitted
+from whereoff.model.anatomy import Anatomy
+from whereoff.model.spec import Observation
+from whereoff.patterns.allowance import Allowance
+from whereoff.readers.observations import EXCLUDED
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats
+from whereoff.species.endpoints import Study, split_endpoints
+from whereoff.species.examination import Examination, examine_endpoints
+from whereoff.species.guards import unit_gaps
+from whereoff.species.options import Options, ScaleChoice
+from whereoff.species.transport.screen import PATTERN_SHARE
+from whereoff.species.transport.setting import Setting
+
+_REPLICATES, _LEAST_REPLICATES, _MOST_VALUES = 600, 300, 20_000_000
+_COMPUTED = ("PRED", "IPRED", "IWRES", "CWRES", "NPDE", "SURV", "CUMHAZ", "EVENT")
+
+
+@dataclass(frozen=True)
+class Patterns:
+    fitted: Fitted
+    setting: Setting
+    given: Options
+
+    @cached_property
+    def options(self) -> Options:
+        """The model says what each endpoint is."""
+        bound = self.fitted.study.bound
+        outcome: dict[str, Outcome] = {}
+        scale: dict[str, ScaleChoice] = {}
+        for i, (name, one) in enumerate(bound.model.spec.observations.items()):
+            if (rows := bound.design.output == i).any():
+                means = (bound.population.group_size[rows] > 1).any()
+                discrete = {"binary": "binary", "count": "count", "tte": "tte"}
+                outcome[name] = "continuous" if means else discrete.get(one.error, "continuous")  # type: ignore[assignment]
+                scale |= {name: "log"} if one.error == "lognormal" else {}
+        return replace(
+            self.given, outcome=outcome, scale=scale, lloq=None, factors={}, accept=["unit-gap"]
+        )
+
+    def by_row(self, values: Floats, cumulative: bool = False) -> Floats:
+        """From the solver's order to the table's, with NaN where there is no observation."""
+        design = self.fitted.study.bound.design
+        own = (self.fitted.study.data.kind == terms.CUMULATIVE) == cumulative
+        found = np.full((len(design.rows.table), *values.shape[1:]), np.nan)
+        found[design.row[own]] = values[own]
+        return found
+
+    @cached_property
+    def draws(self) -> Floats:
+        """Predicted values by replicates."""
+        study = self.fitted.study
+        k = np.clip(_MOST_VALUES // len(study.data.y), _LEAST_REPLICATES, _REPLICATES)
+        return np.concatenate(
+            list(replicates(study.bound, self.fitted.point.truth, k, self.given.seed))
+        ).T
+
+    @cached_property
+    def table(self) -> Table:
+        study, setting = self.fitted.study, self.setting
+        rows, names = study.bound.design.rows, list(study.bound.model.spec.observations)
+        table = rows.table
+        table = replace(
+            table, frame=table.frame.drop(columns=[*filter(None, map(table.find, _COMPUTED))])
+        )
+        found = residuals.conditional(study, self.fitted.point)
+        columns: dict[str, np.ndarray] = {
+            name.upper(): self.by_row(found[name].to_numpy()) for name in found
+        }
+        columns |= {EXCLUDED: rows.reason, "DVID": np.array(names, object)[rows.endpoint]}
+        if (study.data.kind == terms.CUMULATIVE).any():
+            survival = np.exp(-np.maximum(self.draws, 0)).mean(axis=1)
+            columns |= {"SURV": self.by_row(survival, True), "EVENT": study.observations.value}
+        dose = setting.numbers.get("DOSE", np.zeros(1))
+        if (
+            not table.has("DOSE")
+            and (dose > 0).any()
+            and np.nanmax(dose) > 1.5 * dose[dose > 0].min()
+        ):
+            columns["DOSE"] = self.by_row(
+                np.array([float(f"{one:.2g}") for one in np.nan_to_num(dose)])
+            )
+        if not table.has("EXPOSURE") and (exposure := self._exposure()) is not None:
+            columns["EXPOSURE"] = exposure
+        for name, values in columns.items():
+            table = table.with_column(name, values)
+        return table
+
+    def _exposure(self) -> Floats | None:
+        """For a response, the typical concentration at its time."""
+        bound = self.fitted.study.bound
+        design, model, anatomy = bound.design, bound.model, Anatomy(bound.model, self.setting.dosed)
+        responds = np.array([name in anatomy.responses for name in model.spec.observations])
+        rows = responds[design.rows.endpoint[design.row]] & ~bound.of_kind("cumulative")
+        if (name := anatomy.concentration) is None or not rows.any():
+            return None
+        if name not in model.spec.observations:
+            seen = {name: Observation(error="additive", sd=1.0)}
+            model = model.revised(observations=model.spec.observations | seen)
+        single = ~bound.of_kind("cumulative")
+        output = np.full(single.sum(), list(model.spec.observations).index(name))
+        own = lay_out(
+            design.rows, model, design.row[single], output, design.time[single], design.further
+        )
+        found = np.full(len(design.rows.table), np.nan)
+        found[own.row] = typical(bind(model, own, bound.solver.tolerance), self.fitted.point.truth)[
+            0
+        ]
+        return np.where(np.isin(np.arange(len(found)), design.row[rows]), found, np.nan)
+
+    @cached_property
+    def allowance(self) -> Allowance | None:
+        linear = Linear(self.fitted, typical=True)
+        if not len(linear.free):
+            return None
+        weight, shared = linear.weights.diagonal(), linear.by_eta @ self.fitted.point.factor
+        sd = np.sqrt(1 / np.maximum(weight, 1e-300) + (shared**2).sum(axis=1))[:, None]
+        usable = (weight > 1e-300)[:, None]
+        lever, pull = (
+            np.where(usable, part, 0) for part in (linear.design / sd, linear.weighted_design * sd)
+        )
+        return Allowance(*(np.nan_to_num(self.by_row(part)) for part in (lever, pull)))
+
+    @cached_property
+    def _split(self) -> Study:
+        return split_endpoints(self.table, None, self.options)
+
+    def examined(self, draws: Floats | None = None) -> Examination:
+        """By default with replicates at the estimates."""
+        values = self.by_row(self.draws if draws is None else draws)
+        endpoints = [
+            one
+            if pd.notna(one.column("SURV")).any()
+            else replace(one, replicates=values[one.row - 1])
+            for one in self._split.endpoints
+        ]
+        checked = [(one, unit_gaps(one, self.options)) for one in endpoints]
+        return examine_endpoints(
+            self.table, self._split, checked, self.options, self.allowance, PATTERN_SHARE
+        )

@@ -1,0 +1,241 @@
+"""The score screen: every explanation tested in one family, from one fit."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from whereoff.engine.layout import input_names
+from whereoff.estimation.linear import Efficient, Linear
+from whereoff.estimation.refit import FAILURES, Fitted, failure
+from whereoff.estimation.uncertainty import LARGEST_SE
+from whereoff.model.structures import NotApplicableError
+from whereoff.patterns.sample import ALL
+from whereoff.runtime.arrays import Floats, row_slices
+from whereoff.species.transport.explanations import Explanation, Kind, explanations
+from whereoff.species.transport.probes import Trial, probe
+from whereoff.species.transport.reference import Reference, spread_score
+from whereoff.species.transport.setting import Setting
+
+PATTERN_SHARE = 0.08
+"""Of the 5%, what is left for the residual patterns."""
+_SHARES: dict[tuple[Kind, bool], float] = {
+    ("group", False): 80,
+    **{("value", True): 1, ("exponent", True): 2, ("condition", True): 1.5},
+    **{("power", True): 1, ("power", False): 0.5, ("subgroup", False): 2},
+    **{("study", True): 0.5, ("study", False): 0.5, ("error", False): 1},
+    **{("structure", True): 2, ("structure", False): 1.5},
+}
+"""By kind, and by whether all groups share it."""
+_SURE_SE = 0.13
+"""A 2-fold change in a parameter that is known this well is found with little of the 5%."""
+_SAME_MODEL = 0.9995
+NO_DATA = "no data bear on it"
+
+
+@dataclass(frozen=True)
+class Screened:
+    explanation: Explanation
+    z: float
+    step: float
+    """The coefficient that one Newton step gives."""
+    se: float
+    reference: Reference
+    share: float = 1.0
+    """Of the family's 5%."""
+    twins: tuple["Screened", ...] = ()
+    """The same model under other names."""
+    add: bool = False
+    trial: Trial | None = None
+
+    @property
+    def same(self) -> tuple[Explanation, ...]:
+        return tuple(twin.explanation for twin in self.twins)
+
+    @property
+    def under_each_name(self) -> list["Screened"]:
+        return [self, *(replace(twin, share=self.share) for twin in self.twins)]
+
+    @property
+    def fall(self) -> float:
+        """That a refit is expected to bring."""
+        return self.reference.expected_fall(self.z**2)
+
+    @property
+    def p(self) -> float:
+        return self.reference.p(self.fall)
+
+    def adjusted(self, p: float) -> float:
+        return min(p / self.share, 1.0)
+
+
+@dataclass(frozen=True)
+class Screen:
+    fitted: Fitted
+    tests: list[Screened]
+    """The strongest first."""
+    dropped: dict[Explanation, str]
+    directions: dict[Explanation, tuple[Floats, Floats]] = field(repr=False)
+
+    def find(self, explanation: Explanation) -> Screened | None:
+        return next(
+            (one for one in self.tests if explanation in (one.explanation, *one.same)), None
+        )
+
+    def correlation(self, a: Explanation, b: Explanation) -> float:
+        known = a in self.directions and b in self.directions
+        return float(self.directions[a][0] @ self.directions[b][1]) if known else 0.0
+
+
+def screen(fitted: Fitted, setting: Setting) -> Screen:
+    work = _Screening(Linear(fitted), setting)
+    listed = list(explanations(fitted, setting))
+    plain = [one for one in listed if one.kind not in ("error", "structure")]
+    for some in row_slices(len(plain), len(work.linear.f)):
+        work.coefficients(plain[some])
+    for one in listed:
+        if one.kind == "error":
+            work.error(one)
+        elif one.kind == "structure" and one.group == ALL:
+            work.structure(
+                [
+                    other
+                    for other in listed
+                    if (other.kind, other.parameter) == (one.kind, one.parameter)
+                ]
+            )
+    tests = _with_shares(work.distinct())
+    return Screen(
+        fitted, sorted(tests, key=lambda one: one.p / one.share), work.dropped, work.directions
+    )
+
+
+class _Screening:
+    def __init__(self, linear: Linear, setting: Setting) -> None:
+        self.linear, self.setting = linear, setting
+        self.tests: list[Screened] = []
+        self.dropped: dict[Explanation, str] = {}
+        self.directions: dict[Explanation, tuple[Floats, Floats]] = {}
+        self.slots = {name: i for i, name in enumerate(input_names(linear.fitted.model))}
+
+    def coefficients(self, some: list[Explanation]) -> None:
+        ways = [self._way(one) for one in some]
+        weights = np.column_stack([one.weight(self.setting) for one in some])
+        found = self.linear.efficient(
+            self.linear.by_slot[:, [slot for slot, _, _ in ways]] * weights
+        )
+        units, spent = self.linear.units(found)
+        reach = np.abs(weights).max(axis=0) / [unit for _, unit, _ in ways]
+        for k, one in enumerate(some):
+            least = (reach[k] / LARGEST_SE) ** 2
+            if not found.unadjusted[k] > least:
+                self.dropped[one] = NO_DATA
+            elif not found.information[k] > least:
+                self.dropped[one] = "the values that are fitted already can imitate it"
+            else:
+                self._keep(one, found, k, Reference(units[k], spent[k]), add=ways[k][2])
+
+    def _way(self, one: Explanation) -> tuple[int, float, bool]:
+        """The input that it moves, a sizeable change in that, and whether it adds to the value."""
+        fitted, name = self.linear.fitted, one.parameter
+        if f"{name}*" not in self.slots:
+            return self.slots[name], 1.0, False
+        slopes = self.linear.by_slot[:, self.slots[name]]
+        precision = slopes @ (self.linear.weights @ slopes) / len(self.linear.first)
+        k = next(k for k, entry in enumerate(fitted.space.entries) if entry.parameter == name)
+        unit = max(precision, 1e-200) ** -0.5
+        spread = max(unit, fitted.model.spec.parameters[name].subject_sd)
+        # A multiplier cannot change the sign, and means nothing of a value that may be 0.
+        if one.kind == "value" or (one.power_of is None and abs(fitted.point.x[k]) < 2 * spread):
+            return self.slots[name], 3 * spread, one.kind != "value"
+        return self.slots[f"{name}*"], 1.0, False
+
+    def _keep(
+        self,
+        one: Explanation,
+        found: Efficient,
+        k: int,
+        reference: Reference,
+        add: bool = False,
+        trial: Trial | None = None,
+    ) -> None:
+        se = float(found.information[k] ** -0.5)
+        z = float(found.score[k]) * se
+        self.tests.append(Screened(one, z, z * se, se, reference, add=add, trial=trial))
+        size = max(float(found.columns[:, k] @ found.weighted[:, k]), 1e-300) ** 0.5
+        self.directions[one] = (found.columns[:, k] / size, found.weighted[:, k] / size)
+
+    def error(self, one: Explanation) -> None:
+        bound = self.linear.study.bound
+        endpoint = bound.design.output == list(bound.model.spec.observations).index(one.parameter)
+        if (found := spread_score(self.linear, endpoint, one.rows(self.setting))) is None:
+            self.dropped[one] = "too few of its errors can be told from its random effects"
+        else:
+            t, step = found
+            self.tests.append(Screened(one, t, step, abs(step / t) if t else np.inf, Reference()))
+
+    def structure(self, versions: list[Explanation]) -> None:
+        """The shared version first, and then each group's."""
+        try:
+            trials, changes = probe(self.linear, self.setting, versions[0].parameter)
+        except (NotApplicableError, *FAILURES) as error:
+            self.dropped[versions[0]] = failure(error)
+            return
+        columns = np.hstack([changes * one.rows(self.setting)[:, None] for one in versions])
+        found = self.linear.efficient(columns)
+        units, spent = self.linear.units(found)
+        z = found.score / np.sqrt(np.maximum(found.information, 1e-300))
+        # Only a slope can go either way: there is no negative delay.
+        z = np.abs(z) if versions[0].parameter == "Hill slope" else z
+        z = np.where(found.information > 1e-2, z, -np.inf).reshape(len(versions), -1)
+        for i, one in enumerate(versions):
+            k = i * len(trials) + int(z[i].argmax())
+            if np.isneginf(z[i].max()):
+                self.dropped[one] = NO_DATA
+                continue
+            self._keep(one, found, k, Reference(units[k], spent[k]), trial=trials[k % len(trials)])
+            if z[i].max() < 0:
+                self.tests[-1] = replace(self.tests[-1], z=0.0, step=0.0)
+
+    def distinct(self) -> list[Screened]:
+        """One test for each model, under its first name."""
+        kept: dict[Explanation, Screened] = {}
+        for test in self.tests:
+            one = test.explanation
+            twin = next((other for other in kept.values() if self._are_same(test, other)), None)
+            if twin:
+                kept[twin.explanation] = replace(twin, twins=(*twin.twins, test))
+            else:
+                kept[one] = test
+        return list(kept.values())
+
+    def _are_same(self, a: Screened, b: Screened) -> bool:
+        one, other = a.explanation, b.explanation
+        if abs(abs(a.z) - abs(b.z)) > 0.1 + 0.02 * abs(a.z) or "structure" in (
+            one.kind,
+            other.kind,
+        ):
+            return False
+        if "error" in (one.kind, other.kind):
+            return one.subject == other.subject and bool(np.isclose(a.z, -b.z))
+        return abs(float(self.directions[one][0] @ self.directions[other][1])) > _SAME_MODEL
+
+
+def _with_shares(tests: list[Screened]) -> list[Screened]:
+    """A weighted Bonferroni family, most of which goes to a parameter in a group."""
+    weights: dict[tuple[Kind, bool], dict[Explanation, float]] = defaultdict(dict)
+    for test in tests:
+        one = test.explanation
+        weight = (
+            np.clip((test.se / _SURE_SE) ** 4, 0.2, 1)
+            if one.kind == "group" and not test.add
+            else 1
+        )
+        weights[one.kind, one.group == ALL][one] = float(weight)
+    whole = (1 - PATTERN_SHARE) / sum(_SHARES[key] for key in weights) if weights else 0
+    shares = {
+        one: whole * _SHARES[key] * weight / sum(own.values())
+        for key, own in weights.items()
+        for one, weight in own.items()
+    }
+    return [replace(test, share=shares[test.explanation]) for test in tests]

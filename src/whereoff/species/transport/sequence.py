@@ -1,0 +1,276 @@
+"""Take the best explanation, allow for it, and screen again, until nothing more stands out."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from whereoff.estimation.refit import FAILURES, Fitted, refit
+from whereoff.estimation.search import SAME
+from whereoff.model.structures import NotApplicableError
+from whereoff.patterns.family import ALPHA
+from whereoff.patterns.sample import ALL
+from whereoff.runtime.jobs import each
+from whereoff.runtime.progress import report
+from whereoff.runtime.seeds import generator
+from whereoff.species.transport.confirm import Confirmed, Failed, confirm, restarted, revised
+from whereoff.species.transport.explanations import Explanation
+from whereoff.species.transport.screen import Screen, Screened, screen
+from whereoff.species.transport.setting import Setting
+
+MOST_STEPS = 5
+_NOMINATED = 0.25
+"""The screen's adjusted p up to which a refit may still confirm."""
+_USUAL_SE = 0.15
+_BEST_FEW, _MOST_RIVALS = 3, 8
+RULED_OUT = 0.01
+"""A rival stands unless the lead adds this much to it."""
+
+
+@dataclass(frozen=True)
+class Rival:
+    explanation: Explanation
+    fall: float
+    same: bool
+    """It is the same model, or one that no data of this design could tell apart."""
+
+
+@dataclass(frozen=True)
+class Step:
+    screen: Screen
+    tried: list[Confirmed | Failed]
+    best: Confirmed | None
+    rivals: tuple[Rival, ...] = ()
+
+    @property
+    def among_many_studies(self) -> list[Confirmed]:
+        """Studies that stand out from their subjects' scatter, but not from the other studies."""
+        return [
+            one
+            for one in self.tried
+            if isinstance(one, Confirmed)
+            and one.explanation.kind == "study"
+            and one.only_studies_veto
+        ]
+
+
+@dataclass(frozen=True)
+class Sequence:
+    steps: list[Step]
+    """The last one has no best, and tells what is left."""
+
+    @property
+    def taken(self) -> list[Confirmed]:
+        return [step.best for step in self.steps if step.best]
+
+    @property
+    def first(self) -> Fitted:
+        return self.steps[0].screen.fitted
+
+    @property
+    def last(self) -> Fitted:
+        return self.steps[-1].screen.fitted
+
+
+def explain(fitted: Fitted, setting: Setting, seed: int | None, most: int = MOST_STEPS) -> Sequence:
+    """With a `seed`, restarts make sure of the optima that decide the first step."""
+    steps: list[Step] = []
+    spare: set[Explanation] = set()
+    current = screen(fitted, setting)
+    while len(steps) < most:
+        step = _step(current, setting, None if steps else seed, spare)
+        if step.best is None:
+            return Sequence([*steps, step])
+        if lower := _lower(current.fitted, step.best, seed):
+            # Part of the fall only led out of a local optimum, which is no merit of the lead.
+            if steps and steps[-1].best:
+                gain = current.fitted.point.value - lower.point.value
+                best = replace(steps[-1].best, fitted=lower, fall=steps[-1].best.fall + gain)
+                steps[-1] = replace(steps[-1], best=best)
+            current = screen(lower, setting)
+            continue
+        spare |= _settled(step.best.explanation, setting)
+        step, current = _with_rivals(step, setting)
+        steps.append(step)
+        spare |= {one.explanation for one in step.among_many_studies}
+        if (idle := _idle(steps, setting)) is not None:
+            later, current, steps = steps[idle + 1 :], steps[idle].screen, steps[:idle]
+            for earlier in later:
+                again = _step(current, setting, None, spare, earlier.best)
+                if again.best:
+                    again, current = _with_rivals(again, setting)
+                    steps.append(again)
+    return Sequence([*steps, Step(current, [], None)])
+
+
+def _settled(taken: Explanation, setting: Setting) -> set[Explanation]:
+    """A step is added once. Where all groups have it, its size in one is a plain parameter."""
+    groups = setting.groups if (taken.kind, taken.group) == ("structure", ALL) else []
+    return {taken, *(replace(taken, group=group) for group in groups)}
+
+
+def merit(test: Screened, fall: float) -> float:
+    """The fall, less what an explanation gains by chance: Occam's factor, on the same scale.
+
+    One of many narrow explanations pays for that, and so does one that needs a precise size.
+    """
+    one = test.explanation
+    many = 0 if one.kind in ("group", "value") else 2 if one.group == ALL or test.trial else 4
+    plain = not (test.trial or test.add or one.power_of or one.kind == "error")
+    return fall - many + plain * 2 * np.log(np.clip(test.se / _USUAL_SE, 0.2, 2))
+
+
+def _nominated(tests: list[Screened]) -> list[Screened]:
+    """The best few, and the best of each kind that a score is known to underrate.
+
+    A trial step is only roughly of the right size, and a large fault hides in the variances.
+    """
+    likely = [
+        one
+        for one in tests
+        if one.adjusted(one.p) <= (0.99 if one.trial else _NOMINATED)
+        or (one.explanation.kind == "group" and one.z**2 > max(0.4 * one.reference.units, 3))
+    ]
+    strong = [one for one in likely if one.fall > likely[0].fall / 6]
+    steps = [one for one in strong if one.trial]
+    chosen = [
+        *(one for one in strong[:_BEST_FEW] if one.fall > likely[0].fall / 2),
+        *[one for one in strong if one.explanation.kind == "group"][:2],
+        *[one for one in steps if one.explanation.group == ALL][:3],
+        *[one for one in steps if one.explanation.group != ALL and one.fall > likely[0].fall / 3][
+            :2
+        ],
+    ]
+    return list({one.explanation: one for one in chosen}.values())
+
+
+def _added(found: Screen, best: Screened, other: Screened) -> float:
+    """The score statistic of `best`, if `other` were fitted."""
+    rho = found.correlation(best.explanation, other.explanation)
+    return max(abs(best.z) - abs(rho * other.z), 0) ** 2 / max(1 - rho**2, 1e-3)
+
+
+def _may_rival(found: Screen, best: Screened, other: Screened) -> bool:
+    return other.p < ALPHA and _added(found, best, other) < max(8, 0.15 * best.z**2)
+
+
+def _step(
+    found: Screen,
+    setting: Setting,
+    seed: int | None,
+    spare: set[Explanation],
+    forced: Confirmed | None = None,
+) -> Step:
+    """`forced` is taken, if it still holds."""
+    tests = sorted(
+        (one for one in found.tests if one.explanation not in spare),
+        key=lambda one: -merit(one, one.fall),
+    )
+    wanted = found.find(forced.explanation) if forced else None
+    first = list(filter(None, [wanted])) if forced else _nominated(tests)
+    fit = partial(confirm, found.fitted, setting)
+    tried = each("Refitting the best explanations", fit, first)
+    if (best := _best(found, tried)) is None:
+        return Step(found, tried, None)
+    more = [one for one in tests if one not in first and _may_rival(found, best.test, one)]
+    tried += each("Refitting their rivals", fit, more[:_MOST_RIVALS])
+    if seed is not None:
+        close = [one for one in tried if isinstance(one, Confirmed) and one.fall > best.fall / 3]
+        sure = each("Confirming the optima", partial(restarted, found.fitted, setting, seed), close)
+        tried = [next((s for s in sure if s.test == one.test), one) for one in tried]
+    return Step(found, tried, _best(found, tried[:1] if forced else tried))
+
+
+def _best(found: Screen, tried: list[Confirmed | Failed]) -> Confirmed | None:
+    """One test detects a misfit; the explanation that fits that misfit best is named for it."""
+
+    def worth(one: Confirmed) -> float:
+        return merit(one.test, one.on_one_df(one.fall))
+
+    fitted = [one for one in tried if isinstance(one, Confirmed)]
+    if (holder := max((one for one in fitted if one.holds), key=worth, default=None)) is None:
+        return None
+    alike = [
+        replace(one, detected=holder.p_adjusted)
+        for one in fitted
+        if one.p <= RULED_OUT
+        and not one.only_studies_veto
+        and _may_rival(found, holder.test, one.test)
+    ]
+    return max([holder, *alike], key=worth)
+
+
+def _lower(before: Fitted, best: Confirmed, seed: int | None) -> Fitted | None:
+    try:
+        back = refit(before.study, best.fitted)
+        if back.point.value > before.point.value - 4 * SAME:
+            return None
+        return back if seed is None else back.confirmed(generator(seed, "lower"))
+    except FAILURES:
+        return None
+
+
+def _with_rivals(step: Step, setting: Setting) -> tuple[Step, Screen]:
+    """Also the next screen, which tells what each rival would still add."""
+    best = step.best
+    assert best is not None
+    report("Screening")
+    after = screen(best.fitted, setting)
+    rivals = {one: Rival(one, best.fall, True) for one in best.test.same}
+    for other in step.tried:
+        if isinstance(other, Confirmed) and other.test != best.test and other.p < ALPHA:
+            left = after.find(other.explanation)
+            added = best.fall - other.fall + (left.fall if left else 0)
+            if best.reference.p(best.on_one_df(added)) > RULED_OUT:
+                named = (other.explanation, *other.test.same)
+                rivals |= {one: Rival(one, other.fall, False) for one in named}
+    for one in (best.explanation, *rivals):
+        for tied in _tied(step.screen, one):
+            if tied != best.explanation:
+                fall = rivals[tied].fall if tied in rivals else np.nan
+                rivals[tied] = Rival(
+                    tied,
+                    fall,
+                    one.parameter == best.explanation.parameter
+                    and best.explanation.kind == "group",
+                )
+    return replace(step, rivals=tuple(rivals.values())), after
+
+
+def _tied(found: Screen, one: Explanation) -> list[Explanation]:
+    """The groups that are left, if the model fits all their values of a parameter but one.
+
+    With three species and a fitted exponent, only weights within a species tell them apart.
+    """
+    parameter = found.fitted.model.spec.parameters.get(one.parameter)
+    if one.kind != "group" or parameter is None or not parameter.fit_allometry:
+        return []
+    left = [
+        other
+        for test in found.tests
+        for other in (test.explanation, *test.same)
+        if (other.kind, other.parameter) == ("group", one.parameter)
+    ]
+    return left if len(left) <= 3 else []
+
+
+def _idle(steps: list[Step], setting: Setting) -> int | None:
+    """An earlier step that adds next to nothing once the later ones are allowed for."""
+    taken = [step.best for step in steps if step.best]
+    for i, one in enumerate(taken[:-1]):
+        later = {other.explanation.parameter for other in taken[i + 1 :]}
+        if one.test.trial and later & {*one.names}:
+            continue
+        try:
+            model = revised(
+                steps[i].screen.fitted.model, setting, (later.test for later in taken[i + 1 :])
+            )
+            without = refit(setting.study.under(model), taken[-1].fitted)
+        except (NotApplicableError, *FAILURES):
+            continue
+        if (
+            one.reference.p(one.on_one_df(without.point.value - taken[-1].fitted.point.value))
+            > RULED_OUT
+        ):
+            return i
+    return None

@@ -3,7 +3,6 @@
 python -m benchmarks.transport [--runs 1000] [--other-runs 200] [--only TEXT]
 """
 
-import argparse
 import tempfile
 import zlib
 from functools import cache, partial
@@ -14,7 +13,7 @@ import pandas as pd
 
 from benchmarks import transport_cases as cases
 from benchmarks.pk import one_sample, serial
-from benchmarks.tables import cell, row
+from benchmarks.tables import cell, head, main, row
 from whereoff.engine.simulation import replicates
 from whereoff.model.model import read_model
 from whereoff.planning.harness import diagnosed, scored
@@ -110,22 +109,12 @@ def tables(runs, other_runs, only=""):
         ("True model", TRUE_MODELS, ("lead", "alarm", *_CHECKS)),
         ("Planted fault", FAULTS, (*_RIGHT, *_CHECKS[1:])),
     ):
-        yield from ("", row(title, "runs", *columns), "|---" * (2 + len(columns)) + "|")
+        yield from head(title, "runs", *columns)
         for name in (name for name in own if only in name):
             n = runs if name in MAIN else 2 * other_runs if name.endswith(" 2-fold") else other_runs
             found = rates(name, n)
             yield row(name, f"{n:,}", *(cell(*found[column]) for column in columns))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--other-runs", type=int, default=200, help="outside the main cases")
-    parser.add_argument("--only", default="", help="run the cases whose name has this text")
-    arguments = parser.parse_args()
-    for line in tables(arguments.runs, arguments.other_runs, arguments.only):
-        print(line, flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    main(tables, __doc__, 200)

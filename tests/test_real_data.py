@@ -205,7 +205,7 @@ def test_dapagliflozin(shared):
 
 
 def test_warfarin_flags_neither_cohort_mean(shared):
-    content = diagnose_chain(ROOT / "examples/warfarin.toml").to_dict()
+    content = diagnose_chain(ROOT / "examples/warfarin_tables.toml").to_dict()
     theirs = json.loads((shared / "reference/warfarin-chain/cohort.json").read_text())
     assert not flagged(content)
     for interface, name in zip(content["interfaces"], ("AUC", "PCA"), strict=True):

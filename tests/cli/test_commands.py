@@ -89,16 +89,19 @@ def test_the_species_demo_finds_its_fault_and_can_be_rerun_from_its_files(whereo
 def test_the_chain_demo_finds_its_faults(whereoff, tmp_path):
     assert "Simulated" in whereoff("demo chain")[1]
     content = results(tmp_path / "whereoff-demo-chain")
-    assert list(verdicts(content).values()) == ["consistent", "misfit", "misfit", "misfit"]
+    assert [name for name, one in verdicts(content).items() if one == "misfit"] == [
+        "PBPK to measured AUC"
+    ]
     assert content["leads"][0]["within"] == {"FORM": "tablet"}
     assert content["leads"][-1]["item"] == "adherence"
-    carry = content["interfaces"][2]["carry"]
-    assert (
-        carry["inherited"]["interval"][1]
-        < carry["new"]["interval"][0]
-        < 0
-        < carry["new"]["interval"][1]
-    )
+    scenarios = {one["name"]: one["compatible"] for one in content["resimulation"]}
+    assert scenarios == {"as planned": False, "adherence alone": True, "as run": True}
+    parts = content["attribution"]["parts"]
+    assert sum(one["size"] for one in parts) == pytest.approx(content["attribution"]["total"])
+    assert [one["name"] for one in parts if one["interval"][1] < 0] == [
+        "PBPK to measured AUC",
+        "conduct",
+    ]
 
 
 def test_help_does_not_load_the_numerical_libraries():

@@ -83,6 +83,10 @@ def test_any_text_is_parsed_or_refused(tokens):
 def test_a_ready_model_recovers_its_own_values(tmp_path, name):
     model = whereoff.copy_model(name, tmp_path / "model.toml")
     data = design([0.5, 1, 2, 4, 8, 24, 72], 24, AMT=200.0).assign(WT=lambda t: 50 + 2 * t["ID"])
+    if name == "pbpk":
+        data = data[data["ID"] <= 8].assign(
+            SPECIES="human", ROUTE="po", FORM="solution", FOOD="fasted"
+        )
     if name == "logistic":
         data = pd.DataFrame({"ID": range(400), "EXPOSURE": np.arange(400) % 80})
     elif "dvid = 2" in model.read_text():

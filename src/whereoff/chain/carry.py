@@ -54,7 +54,7 @@ def carry(pairs: Pairs, earlier: list[Pairs]) -> tuple[Carry | None, Floats]:
         inherited, method = _from_given(pairs), "the prediction given the observed input"
     elif upstream is not None and _are_joint(upstream, pairs):
         (inherited, null), method = (
-            _from_draws(upstream, pairs),
+            within_draws(upstream, pairs),
             "regression within the joint draws",
         )
     known = np.isfinite(inherited)
@@ -114,7 +114,7 @@ def _are_joint(upstream: Pairs, pairs: Pairs) -> bool:
     )
 
 
-def _from_draws(upstream: Pairs, pairs: Pairs) -> tuple[Floats, Floats]:
+def within_draws(upstream: Pairs, pairs: Pairs) -> tuple[Floats, Floats]:
     """What each row's draws predict once the upstream value is known; also for every draw."""
     before, after = upstream.comparison.predictive, pairs.comparison.predictive
     assert isinstance(before, Draws) and isinstance(after, Draws)

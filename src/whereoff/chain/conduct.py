@@ -23,18 +23,18 @@ class Audited:
 
 def audit(conduct: Conduct) -> list[Audited]:
     stated = {item: deviation for item, deviation in conduct if deviation is not None}
-    return [Audited(item, d.planned, d.actual, _differs(item, d)) for item, d in stated.items()]
+    return [Audited(item, d.planned, d.actual, differs(item, d)) for item, d in stated.items()]
 
 
-def _number(value: float | str) -> float | None:
+def number(value: float | str) -> float | None:
     if not isinstance(value, str):
         return value
     parsed = parse_number(value.removesuffix("%").strip(), ".")
     return parsed / 100 if parsed is not None and value.endswith("%") else parsed
 
 
-def _differs(item: str, deviation: Deviation) -> bool:
-    planned, actual = _number(deviation.planned), _number(deviation.actual)
+def differs(item: str, deviation: Deviation) -> bool:
+    planned, actual = number(deviation.planned), number(deviation.actual)
     if planned is None or actual is None:
         return plain(str(deviation.planned)) != plain(str(deviation.actual))
     low, high = sorted([planned, actual])

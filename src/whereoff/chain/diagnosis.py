@@ -1,4 +1,4 @@
-"""A chain diagnosis from tables: what each interface shows, and what follows along the chain."""
+"""A chain diagnosis: what each interface shows, and what follows along the chain."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,12 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from whereoff.chain import notes, summaries
+from whereoff.chain import attribution, notes, summaries
+from whereoff.chain.attribution import Attribution
 from whereoff.chain.carry import Carry, carry
 from whereoff.chain.conduct import ITEMS, Audited
 from whereoff.chain.examination import Examined, examine, in_interface
 from whereoff.chain.pairs import Pairs
 from whereoff.chain.rows import row_table
+from whereoff.chain.runs import CONDUCT, ExposureError, Resimulated
 from whereoff.patterns.findings import Caution, Finding, ranked
 from whereoff.patterns.verdict import Verdict
 from whereoff.patterns.views import Scatter, scatter
@@ -37,6 +39,7 @@ class InterfaceResult:
     cohort: summaries.Cohort | None
     carry: Carry | None
     conduct: list[Audited]
+    exposure_error: ExposureError | None
     views: list[Scatter]
 
 
@@ -56,6 +59,9 @@ class ChainDiagnosis:
     unjudged_before: list[str]
     """Earlier interfaces where a misfit could not have been seen."""
     interfaces: list[InterfaceResult]
+    attribution: Attribution | None
+    resimulation: list[Resimulated]
+    """Of the last trial, with every upstream prediction put right."""
     findings: list[Finding]
     leads: list[ChainLead]
     cautions: list[Caution]
@@ -71,13 +77,15 @@ def diagnose(path: Path, frames: Mapping[str, pd.DataFrame], seed: int) -> Chain
         with in_interface(path, one.pairs.spec.name):
             results.append(_interface(one, [earlier.pairs for earlier in examined[:i]]))
         cautions += notes.interface_cautions(one.pairs, one.parts, one.unit_factor, one.set_aside)
+        cautions += one.run.cautions
     findings = ranked(finding for one in examined for finding in one.findings)
-    return _conclude(results, findings, cautions, provenance(sources, seed, {}))
+    return _conclude(examined, results, findings, cautions, provenance(sources, seed, {}))
 
 
 def _interface(one: Examined, earlier: list[Pairs]) -> InterfaceResult:
     pairs, spec = one.pairs, one.pairs.spec
-    carried, inherited = carry(pairs, earlier)
+    run = one.run
+    carried, inherited = (attribution.carried(run), None) if run.rungs else carry(pairs, earlier)
     units = set(pairs.unit[pairs.used])
     return InterfaceResult(
         name=spec.name,
@@ -87,13 +95,14 @@ def _interface(one: Examined, earlier: list[Pairs]) -> InterfaceResult:
         family=spec.family,
         unit="events" if spec.family != "normal" else units.pop() if len(units) == 1 else None,
         held_out=spec.held_out,
-        assumptions=list(notes.assumptions(pairs, one.parts)) if one.parts else [],
-        rows=row_table(pairs, inherited, one.set_aside),
+        assumptions=[*run.notes, *notes.assumptions(run, one.parts)] if one.parts else [],
+        rows=row_table(run, inherited, one.set_aside),
         excluded=dict(Counter(pairs.reason[~pairs.used])),
         fold_errors=summaries.fold_errors(pairs, one.set_aside),
         cohort=summaries.cohort(pairs, one.parts),
         carry=carried,
         conduct=one.conduct,
+        exposure_error=run.exposure_error,
         views=[
             scatter(part.sample, [f for f in one.findings if f.endpoint == part.name], True)
             for part in one.parts
@@ -103,6 +112,7 @@ def _interface(one: Examined, earlier: list[Pairs]) -> InterfaceResult:
 
 
 def _conclude(
+    examined: list[Examined],
     results: list[InterfaceResult],
     findings: list[Finding],
     cautions: list[Caution],
@@ -115,24 +125,66 @@ def _conclude(
     if first and unjudged:
         message = f"The fault may start earlier: {listing(unjudged)} could not be judged."
         cautions.insert(0, Caution("earlier_unjudged", first, message))
-    cautions += [*notes.along_the_chain(names, flagged), *_cancellations(results, first)]
+    split = _attribution(examined[-1], results)
+    resimulation = next(
+        (one.run.resimulation for one in reversed(examined) if one.run.resimulation), []
+    )
+    # Where a stage was run again from the observed input, what is flagged is not inherited.
+    rerun = {
+        one.pairs.spec.name
+        for one in examined
+        if len(one.run.rungs) > 1 and one.run.tested is not one.pairs
+    }
+    cautions += notes.along_the_chain(names, [one for one in flagged if one.where not in rerun])
+    cautions += _cancellations(results, first, rerun, split)
     return ChainDiagnosis(
         first_interface=first,
         unjudged_before=unjudged,
         interfaces=results,
+        attribution=split,
+        resimulation=resimulation,
         findings=findings,
         leads=list(_leads(results, flagged)),
         cautions=list(dict.fromkeys(cautions)),
-        not_assessed=list(_not_assessed(results)),
+        not_assessed=list(_not_assessed(results, bool(resimulation))),
         provenance=made_from,
     )
 
 
-def _cancellations(results: list[InterfaceResult], first: str | None) -> Iterator[Caution]:
+def _attribution(last: Examined, results: list[InterfaceResult]) -> Attribution | None:
+    run, result = last.run, results[-1]
+    if len(run.rungs) < 2:
+        predicted = last.pairs.comparison.predictive.mean
+        return attribution.of_carry(
+            result.name, float(predicted.mean()) if len(predicted) else 0, result.carry
+        )
+    suspected = [one.name for one in results if one.verdict == "misfit"]
+    suspected += [CONDUCT] * any(item.differs for item in last.conduct)
+    of = (
+        "the mean of its rows"
+        if run.weights is None
+        else "the mean of the arms with a dose" + " less the control" * bool(run.weights.min() < 0)
+    )
+    return attribution.of_run(run, of, suspected)
+
+
+def _cancellations(
+    results: list[InterfaceResult], first: str | None, rerun: set[str], split: Attribution | None
+) -> Iterator[Caution]:
     for one in results:
-        if one.carry and one.carry.cancels:
+        real = one.name not in rerun or (one.verdict == "misfit" and first != one.name)
+        if one.carry and one.carry.cancels and real:
             message = "The inherited and the new error have opposite signs, and offset each other."
             yield Caution("cancellation", one.name, message)
+    if results[-1].name in rerun:
+        for a, b in split.offsetting if split else ():
+            yield Caution(
+                "cancellation",
+                results[-1].name,
+                f"The parts of {a} and of {b} have opposite signs, and offset each other "
+                "in the final prediction.",
+            )
+        return
     last = results[-1]
     if first and last.verdict == "consistent" and not (last.carry and last.carry.cancels):
         yield Caution(
@@ -156,7 +208,7 @@ def _leads(results: list[InterfaceResult], flagged: list[Finding]) -> Iterator[C
                 yield ChainLead(result.name, {}, item.item, (support,))
 
 
-def _not_assessed(results: list[InterfaceResult]) -> Iterator[str]:
+def _not_assessed(results: list[InterfaceResult], resimulated: bool) -> Iterator[str]:
     for i, one in enumerate(results):
         if one.verdict in ("not-comparable", "inconclusive"):
             yield f"Whether {one.name} holds: {one.reason}."
@@ -170,5 +222,5 @@ def _not_assessed(results: list[InterfaceResult]) -> Iterator[str]:
             yield f"Trial conduct at {one.name}: nothing is stated on {listing(left, 7)}."
     if not any(one.conduct for one in results):
         yield "Trial conduct: no interface states it."
-    else:
-        yield "Whether a deviation in conduct could explain a miss: it needs a re-simulation."
+    elif not resimulated:
+        yield "Whether a deviation in conduct could explain a miss: it needs a trial stage."

@@ -1,8 +1,7 @@
 """From a chain file to the findings and verdicts: every interface in one family of tests."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from whereoff.chain.conduct import Audited, audit
 from whereoff.chain.inputs import Files
 from whereoff.chain.pairs import Pairs, pair_up
 from whereoff.chain.profiles import NOT_COMPARABLE
+from whereoff.chain.runs import Run
 from whereoff.chain.sampling import Part, parts
 from whereoff.chain.spec import Chain
 from whereoff.chain.summaries import unit_errors
@@ -22,20 +22,23 @@ from whereoff.patterns.search import search
 from whereoff.patterns.verdict import MISFIT, Judgement, judge_unflagged, worst
 from whereoff.readers.toml import read_toml
 from whereoff.runtime.arrays import Bools, Floats
-from whereoff.runtime.errors import InputError
+from whereoff.runtime.errors import prefixed
 from whereoff.runtime.provenance import Source, file_hash
 from whereoff.runtime.words import listing
 
 _REFERENCE_REPLICATES = 2000
 _REFERENCE_CELLS = 20_000_000
 _MOST_UNTESTED = 0.2
+_AS_RUN = Judgement(
+    "inconclusive", "it misses as planned and is compatible as run, which does not clear the models"
+)
 
 
 @dataclass(frozen=True)
 class Examined:
     """One interface."""
 
-    pairs: Pairs
+    run: Run
     parts: list[Part]
     unit_factor: Floats
     set_aside: Bools
@@ -44,13 +47,9 @@ class Examined:
     findings: list[Finding]
     judgement: Judgement
 
-
-@contextmanager
-def in_interface(path: Path, name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path.name}, interface {name!r}: {error}") from error
+    @property
+    def pairs(self) -> Pairs:
+        return self.run.pairs
 
 
 def examine(
@@ -58,28 +57,41 @@ def examine(
 ) -> tuple[list[Examined], list[Source]]:
     chain = read_toml(path, Chain)
     files = Files(path.parent, frames, [Source(path.name, file_hash(path))])
-    paired, audits = [], []
+    audits, runs = [], []
     for spec in chain.interface:
         with in_interface(path, spec.name):
-            pairs = pair_up(spec, files, seed)
             audits.append(audit(spec.conduct))
-        paired.append(pairs)
-        if spec.table:
-            dropped = pairs.fields.dropped | Counter(pairs.reason[~pairs.used])
-            files.sources += pairs.fields.whole.sources(dropped)
-    k, slips = _replicates(paired), [unit_errors(pairs) for pairs in paired]
-    split = [parts(pairs, aside, k, seed) for pairs, (_, aside) in zip(paired, slips, strict=True)]
+            if not chain.has_stages:
+                runs.append(Run(pairs := pair_up(spec, files, seed), pairs))
+    if chain.has_stages:
+        from whereoff.chain.stages.running import run_chain  # Tables alone need no compiler.
+
+        runs = run_chain(chain, files, seed, path.name)
+    tested = [run.tested for run in runs]
+    k, slips = _replicates(tested), [unit_errors(pairs) for pairs in tested]
+    split = [parts(pairs, aside, k, seed) for pairs, (_, aside) in zip(tested, slips, strict=True)]
     samples = [part.sample for own in split for part in own if part.sample]
     # An interface's claim is that its residuals are zero, so it is tested against zero.
     searched = search(samples, True, [sample.groups[0] for sample in samples])
     findings = ranked(finding for one in searched for finding in one.findings)
     examined = []
-    for pairs, own, (factor, aside), conduct in zip(paired, split, slips, audits, strict=True):
-        found = [finding for finding in findings if finding.where == pairs.spec.name]
-        examined.append(
-            Examined(pairs, own, factor, aside, conduct, found, _judge(pairs, own, found, aside))
-        )
+    for run, own, (factor, aside), stated in zip(runs, split, slips, audits, strict=True):
+        found = [finding for finding in findings if finding.where == run.pairs.spec.name]
+        judgement = _judge(run.tested, own, found, aside)
+        if (
+            judgement is not MISFIT
+            and run.resimulation
+            and not run.resimulation[0].compatible
+            and run.resimulation[-1].compatible
+        ):
+            judgement = _AS_RUN
+        conduct = stated if run.conduct is None else run.conduct
+        examined.append(Examined(run, own, factor, aside, conduct, found, judgement))
     return examined, files.sources
+
+
+def in_interface(path: Path, name: str) -> AbstractContextManager[None]:
+    return prefixed(f"{path.name}, interface {name!r}")
 
 
 def _replicates(paired: Sequence[Pairs]) -> int:

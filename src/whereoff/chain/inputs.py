@@ -13,11 +13,12 @@ import pandas as pd
 from whereoff.chain.spec import Column, Interface, Side
 from whereoff.comparison.target import Target, Window
 from whereoff.readers.cells import parse_number, tidy_label
+from whereoff.readers.contents import Contents
 from whereoff.readers.load import load, load_replicates
 from whereoff.readers.observations import EXCLUDED, event_reasons
 from whereoff.readers.replicates import LongTable
 from whereoff.readers.table import Table
-from whereoff.runtime.arrays import Bools, Floats, Labels
+from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.provenance import Source
 
@@ -34,12 +35,36 @@ class Files:
     frames: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """Tables to use in place of the files of these names."""
     sources: list[Source] = field(default_factory=list)
+    _datasets: dict[str, Table] = field(default_factory=dict)
 
     def table(self, name: str) -> Table:
         contents = load(self.frames.get(name, self.folder / name), name)
         if contents.streamed:
             raise InputError(f"{name} holds replicates. Give it as draws.")
         return contents.table
+
+    def dataset(self, name: str) -> Table:
+        """A table that several stages may use. It is read, and listed, once."""
+        if name not in self._datasets:
+            self._datasets[name] = self.table(name)
+            self.sources += self._datasets[name].sources({})
+        return self._datasets[name]
+
+    def fit(self, name: str) -> Contents:
+        """Another tool's run, a folder that `whereoff fit` wrote, or a table of estimates."""
+        path = self.folder / name
+        if (
+            name not in self.frames
+            and (path / "fitted.toml").exists()
+            and (path / "covariance.csv").exists()
+        ):
+            covariance = self.dataset(f"{name}/covariance.csv").typed()
+            return Contents(
+                "whereoff", self.dataset(f"{name}/estimates.csv"), parts={"covariance": covariance}
+            )
+        contents = load(self.frames.get(name, path), name)
+        self.sources += contents.table.sources({})
+        return contents
 
     def long(self, name: str) -> LongTable:
         return load_replicates(self.frames.get(name, self.folder / name), name)
@@ -53,6 +78,8 @@ class Fields:
     used: Bools
     dropped: dict[str, int]
     has_table: bool = True
+    origin: Ints | None = None
+    """Where the table is some rows of a dataset, their places in that."""
 
     def __len__(self) -> int:
         return int(self.used.sum())

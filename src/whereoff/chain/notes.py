@@ -9,6 +9,7 @@ import pandas as pd
 from whereoff.chain.errors import are_paired
 from whereoff.chain.pairs import Pairs
 from whereoff.chain.profiles import NOT_COMPARABLE
+from whereoff.chain.runs import Run
 from whereoff.chain.sampling import Part
 from whereoff.chain.summaries import folds
 from whereoff.patterns.findings import Caution, Finding
@@ -18,11 +19,16 @@ from whereoff.runtime.arrays import Bools, Floats
 from whereoff.runtime.words import count, listing, number
 
 
-def assumptions(pairs: Pairs, parts: Sequence[Part]) -> Iterator[str]:
-    spec = pairs.spec
+def assumptions(run: Run, parts: Sequence[Part]) -> Iterator[str]:
+    pairs, spec = run.pairs, run.pairs.spec
+    if len(run.rungs) > 1 and run.tested is not pairs:
+        yield (
+            "Patterns are sought in what is new here, with "
+            f"{listing(rung.name for rung in run.rungs[1:])} put right."
+        )
     if pairs.predicted.is_exact:
         yield "The prediction was held fixed: it states no uncertainty."
-    if pairs.observed.is_exact and spec.family == "normal":
+    if pairs.observed.is_exact and spec.family == "normal" and not spec.predicted.stage:
         yield "The observed values are taken as exact."
     if are_paired(pairs.observed, pairs.predicted):
         yield "The covariance of the two sides comes from their paired draws."
@@ -47,7 +53,7 @@ def assumptions(pairs: Pairs, parts: Sequence[Part]) -> Iterator[str]:
             f"{count(int(unstated.sum()), 'row')} without an error count with the largest "
             "one stated."
         )
-    if pairs.one_sided:
+    if pairs.one_sided and not spec.predicted.stage:
         yield f"Only one side states its {listing(pairs.one_sided)}; the other is taken to match."
     if spec.held_out:
         yield "These data were held out of the fit."

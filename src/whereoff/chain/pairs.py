@@ -1,5 +1,7 @@
 """The first two steps at an interface: the same target, and all the uncertainty."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -56,16 +58,24 @@ class Pairs:
         return out
 
 
-def pair_up(spec: Interface, files: Files, seed: int) -> Pairs:
-    fields, rng = read_fields(spec, files), generator(seed, "errors", spec.name)
+def pair_up(
+    spec: Interface,
+    files: Files,
+    seed: int,
+    fields: Fields | None = None,
+    made: Sequence[Values | None] = (None, None),
+) -> Pairs:
+    """A stage brings the rows, and has `made` the predicted side, the observed one, or both."""
+    rng = generator(seed, "errors", spec.name)
+    fields, is_read = read_fields(spec, files) if fields is None else fields, fields is None
     sides = [bind(side, spec, fields, files) for side in (spec.predicted, spec.observed)]
     recomputed = recompute(spec, fields, sides, files)
     ours, theirs = recomputed.targets
     match = cache(partial(match_targets, molecular_weight=spec.molecular_weight))
     matches = [match(*pair) for pair in zip(ours, theirs, strict=True)]
     predicted, observed = (
-        read_side(side, spec, fields, files, values, rng)
-        for side, values in zip(sides, recomputed.values, strict=True)
+        own or read_side(side, spec, fields, files, values, rng)
+        for own, side, values in zip(made, sides, recomputed.values, strict=True)
     )
     differences = [
         NOT_COMPARABLE + "; ".join(m.differences) if m.differences else None for m in matches
@@ -96,6 +106,8 @@ def pair_up(spec: Interface, files: Files, seed: int) -> Pairs:
         "log" if spec.compare == "ratio" else "linear",
         "continuous" if spec.family == "normal" else "count",
     )
+    if is_read and spec.table:
+        files.sources += fields.whole.sources(fields.dropped | Counter(reason[~used]))
     return Pairs(
         spec=spec,
         fields=fields,

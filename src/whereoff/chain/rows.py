@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from whereoff.chain.pairs import Pairs
+from whereoff.chain.runs import CONDUCT, Run
 from whereoff.chain.summaries import folds
 from whereoff.comparison import residuals
 from whereoff.readers.observations import first_reasons
@@ -12,8 +12,29 @@ from whereoff.runtime.arrays import Bools, Floats
 _ALWAYS = ("residual", "se", "standardized", "tail")
 
 
-def row_table(pairs: Pairs, inherited: Floats, set_aside: Bools) -> pd.DataFrame:
-    spec, comparison = pairs.spec, pairs.comparison
+def _split(run: Run) -> dict[str, Floats]:
+    """What is tested, with the prediction's uncertainty and with the prediction held fixed."""
+    found, se = {}, run.final.std(axis=1, ddof=1)
+    new = run.pairs.comparison.observed - run.rungs[-1].draws.mean(axis=1)
+    if len(run.rungs) > 1:
+        found = {"inherited": run.moved(conduct=False).mean(axis=1)}
+        found |= (
+            {CONDUCT: run.moved(conduct=True).mean(axis=1)} if run.rungs[-1].name == CONDUCT else {}
+        )
+        found |= {
+            "new": new,
+            "new_se": se,
+            "new_standardized": new / np.where(se > 0, se, np.nan),
+        }
+    if run.fixed_se is not None:
+        se = np.where(run.fixed_se > 1e-9 * np.abs(new), run.fixed_se, np.nan)
+        found |= {"fixed_se": se, "fixed_standardized": new / se}
+    return found
+
+
+def row_table(run: Run, inherited: Floats | None, set_aside: Bools) -> pd.DataFrame:
+    """`inherited` is for an interface that was not run again."""
+    pairs, spec, comparison = run.pairs, run.pairs.spec, run.pairs.comparison
     residual, se = residuals.raw(comparison), comparison.predictive.sd
     computed = {
         "observed": comparison.natural(comparison.observed),
@@ -23,8 +44,11 @@ def row_table(pairs: Pairs, inherited: Floats, set_aside: Bools) -> pd.DataFrame
         "standardized": residuals.standardized(comparison),
         "tail": np.where(np.isnan(se), np.nan, residuals.tail(comparison)),
         "fold": folds(pairs),
-        "inherited": inherited,
-        "new": residual - inherited,
+        **(
+            _split(run)
+            if inherited is None
+            else {"inherited": inherited, "new": residual - inherited}
+        ),
     }
     table = pd.DataFrame({name: pairs.spread_out(values) for name, values in computed.items()})
     if spec.family == "normal":
@@ -48,7 +72,12 @@ def row_table(pairs: Pairs, inherited: Floats, set_aside: Bools) -> pd.DataFrame
     table = table[[name for name in table if name in _ALWAYS or table[name].notna().any()]]
     keys = {name: pairs.fields.labels(name) for name in (spec.cluster, spec.id) if name}
     design = pairs.design.assign(**keys)[list(dict.fromkeys([*keys, *pairs.design]))]
-    table.insert(0, "row", np.flatnonzero(pairs.fields.used) + 1)
+    table.insert(
+        0,
+        "row",
+        (np.flatnonzero(pairs.fields.used) if pairs.fields.origin is None else pairs.fields.origin)
+        + 1,
+    )
     # The user's columns keep their names, unless one of ours has the same.
     design = design.rename(
         columns=lambda name: f"{name} (table)" if name in {*table, "interface"} else name

@@ -158,6 +158,8 @@ def _axes(pairs: Pairs, rows: Bools) -> dict[str, Axis]:
     if (
         value.std() > (0.2 * se.mean() if predictive else 2 * np.sqrt(se @ se))
         and np.ptp(value) > 0
+        # A table of ratios, set against 1, has the residual itself for a prediction.
+        and np.ptp(pairs.comparison.observed[rows]) > 0
     ):
         axes.setdefault(PREDICTED, Axis(pairs.predicted.value[pairs.used][rows], "fitted"))
     return axes

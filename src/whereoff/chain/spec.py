@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from whereoff.chain.stage_spec import Profile, Stage
 from whereoff.readers.toml import Cell, Cells, Positive, Schema, listed
 
 MAX_INTERFACES = 50
@@ -13,15 +14,9 @@ class Column(Schema):
     column: str
 
 
-class Profile(Schema):
-    table: str
-    time: str = "TIME"
-    value: str | None = None
-    unit: str | None = None
-    time_unit: str | None = None
-
-
 class Side(Schema):
+    stage: str | None = None
+    output: str | None = None
     table: str | None = None
     where: dict[str, Cells] = Field(default_factory=dict)
     id: str | None = None
@@ -43,11 +38,28 @@ class Side(Schema):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
+        if self.stage is not None:
+            allowed = {
+                "stage",
+                "output",
+                "metric",
+                "unit",
+                "window",
+                "population",
+                "endpoint",
+                "where",
+                "id",
+            }
+            if foreign := sorted(self.model_fields_set - allowed):
+                raise ValueError(f"a stage makes its own values. Remove {' and '.join(foreign)}.")
+            return self
+        if self.output:
+            raise ValueError("output names an observation of a stage.")
         given = [k for k in ("value", "events", "profile") if getattr(self, k) is not None]
         if len(given) > 1 or (self.draws and given not in ([], ["value"])):
             raise ValueError("give only one of value, events, draws and profile.")
         if not given and not self.draws:
-            raise ValueError("give a value, events, draws or a profile.")
+            raise ValueError("give a value, events, draws, a profile or a stage.")
         if (self.where or self.id) and not (self.table or self.profile):
             raise ValueError("where and id on a side need its own table or profile.")
         if self.table and (self.draws or self.profile or self.events is not None):
@@ -96,6 +108,7 @@ class Interface(Schema):
     margin: Positive | None = None
     molecular_weight: Positive | None = None
     held_out: bool = False
+    carries: Literal["exposure"] | None = None
     conduct: Conduct = Conduct()
 
     @model_validator(mode="after")
@@ -106,11 +119,11 @@ class Interface(Schema):
         mistakes = {
             "give covariance or correlation, not both.": None not in linked,
             'events need family = "binomial" or "poisson".': observed.events is not None
-            and not counted,
+            and not (counted or predicted.stage),
             "events belong on the observed side.": predicted.events is not None,
             "given belongs on the predicted side.": observed.given is not None,
             "the observed side needs n, the number of subjects behind each row.": observed.n is None
-            and (self.family == "binomial" or summary),
+            and ((self.family == "binomial" and not predicted.stage) or summary),
             f"a {self.family} count brings its own error. Give the observed events or value, "
             "with no se, sd, cv, draws, profile or covariance.": counted
             and (observed.states_error or any([observed.draws, observed.profile, *linked])),
@@ -128,12 +141,19 @@ class Interface(Schema):
 
 class Chain(Schema):
     format: Literal[1] = 1
+    draws: Annotated[int, Field(ge=200, le=20_000)] = 1000
+    stage: Annotated[list[Stage], Field(max_length=MAX_INTERFACES)] = Field(default_factory=list)
     interface: Annotated[list[Interface], Field(min_length=1, max_length=MAX_INTERFACES)]
 
     @model_validator(mode="after")
     def _has_distinct_names(self) -> Self:
-        names = [interface.name for interface in self.interface]
-        for name in names:
-            if names.count(name) > 1:
-                raise ValueError(f"two interfaces are named {name!r}. Give each its own name.")
+        for kind, tables in (("interfaces", self.interface), ("stages", self.stage)):
+            names = [one.name for one in tables]
+            for name in (name for name in names if names.count(name) > 1):
+                raise ValueError(f"two {kind} are named {name!r}. Give each its own name.")
         return self
+
+    @property
+    def has_stages(self) -> bool:
+        named = any(side.stage for one in self.interface for side in (one.predicted, one.observed))
+        return bool(self.stage) or named or any(one.carries for one in self.interface)

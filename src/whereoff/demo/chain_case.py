@@ -1,112 +1,107 @@
 """A simulated chain from PBPK to a trial, with a formulation fault and poor adherence."""
 
+from importlib.resources import files as package
+
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from whereoff.model.model import library
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.seeds import generator
 
 NOTE = (
-    "Simulated data. The planted faults: the tablet gives half the exposure that the PBPK model "
-    "predicts, and trial patients took 65% of their doses, not 90%."
+    "Simulated data. The planted faults: the tablet gives 40% of the exposure that the PBPK model "
+    "predicts, and trial patients took 45% of their doses, not 95%."
 )
 
-_CHAIN = """\
-# Simulated data: see README.txt.
-format = 1
-
-[[interface]]
-name = "PBPK to measured Cmax"
-table = "solution_studies.csv"
-by = ["DOSE"]
-cluster = "STUDY"
-compare = "ratio"
-predicted = { value = "PBPK", metric = "Cmax", unit = "mg/L" }
-observed = { value = "CMAX", cv = "CV", n = "N", metric = "Cmax", unit = "ng/mL" }
-
-[[interface]]
-name = "PBPK to population PK"
-table = "subjects.csv"
-id = "ID"
-by = ["FORM", "DOSE"]
-compare = "ratio"
-predicted = { value = "AUC_PBPK", metric = "AUC", unit = "mg*h/L", window = [0, 24] }
-observed = { value = "AUC", se = "AUC_SE", metric = "AUC", unit = "mg*h/L", window = [0, 24] }
-
-[[interface]]
-name = "Exposure to response"
-table = "subjects.csv"
-id = "ID"
-by = ["FORM", "DOSE"]
-margin = 10
-# given is what the same function predicts from each subject's own AUC.
-predicted = { value = "EFFECT_PRED", given = "EFFECT_GIVEN", endpoint = "inhibition", unit = "%" }
-observed = { value = "EFFECT", endpoint = "inhibition", unit = "%" }
-
-[[interface]]
-name = "Response to trial"
-table = "trial.csv"
-family = "binomial"
-by = ["DOSE"]
-held_out = true
-predicted = { value = "P", se = "P_SE", endpoint = "responder at week 12" }
-observed = { events = "RESPONDERS", n = "N", endpoint = "responder at week 12" }
-conduct.adherence = { planned = 0.90, actual = 0.65 }
-conduct.timing = { planned = "week 12", actual = "week 12" }
-"""
-_AUC_PER_MG = 0.2
+# One compartment that follows the library's PBPK model in a person of 70 kg.
+_CL, _V, _KA = 11.9, 76.0, {"solution": 1.0, "tablet": 0.6}
+_TABLET, _ADHERENCE, _DAYS = 0.4, 0.45, 28
 
 
-def _inhibition(auc: Floats) -> Floats:
-    return 100 * auc / (10 + auc)
+def _subjects(rng: np.random.Generator, form: np.ndarray, dose: Floats, first: int) -> pd.DataFrame:
+    eta = rng.standard_normal((len(form), 3)) * [0.25, 0.1, 0.3]
+    # Centred, so that the planted faults are the only ones.
+    eta -= pd.DataFrame(eta).groupby(form).transform("mean").to_numpy()
+    frame = pd.DataFrame({"ID": first + np.arange(len(form)), "FORM": form, "DOSE": dose})
+    available = np.where(form == "tablet", _TABLET, 1)
+    cl, v, ka = (
+        np.column_stack([_CL / available, _V / available, frame["FORM"].map(_KA)]) * np.exp(eta)
+    ).T
+    return frame.assign(k=cl / v, v=v, ka=ka)
 
 
-def _solution_studies(rng: np.random.Generator) -> pd.DataFrame:
-    study, dose = np.repeat(np.arange(8), 3), np.tile([25, 50, 100], 8)
-    error = rng.normal(0, 0.1, 8)[study] + rng.normal(0, 0.3 / np.sqrt(12), len(study))
-    columns = {"STUDY": [f"S{i + 1}" for i in study], "DOSE": dose, "N": 12, "CV": 30}
-    return pd.DataFrame(columns).assign(CMAX=30 * dose * np.exp(error), PBPK=0.03 * dose)
+def _curve(who: pd.DataFrame, time: Floats, area: bool = False) -> Floats:
+    """After one dose: the concentration, or the area up to then."""
+    dose, k, v, ka = (who[name].to_numpy()[:, None] for name in ("DOSE", "k", "v", "ka"))
+    slow, fast = (-np.expm1(-r * time) / r if area else np.exp(-r * time) for r in (k, ka))
+    return dose / v * ka / (ka - k) * (slow - fast)
 
 
-def _subjects(rng: np.random.Generator, n: int = 60) -> pd.DataFrame:
-    form, dose = np.resize(["solution", "tablet"], n), np.resize([25, 50, 100], n)
-    predicted = _AUC_PER_MG * dose
-    true = predicted * np.where(form == "tablet", 0.5, 1) * rng.lognormal(0, 0.25, n)
-    estimated = true * rng.lognormal(0, 0.05, n)
-    return pd.DataFrame({"ID": np.arange(1, n + 1), "FORM": form, "DOSE": dose}).assign(
-        AUC_PBPK=predicted,
-        AUC=estimated,
-        AUC_SE=0.05 * estimated,
-        EFFECT_PRED=_inhibition(predicted),
-        EFFECT_GIVEN=_inhibition(estimated),
-        EFFECT=_inhibition(true) + rng.normal(0, 5, n),
+def _dataset(who: pd.DataFrame, times: Floats, values: Floats, days: int = 1) -> pd.DataFrame:
+    plain = who[["ID", "FORM", "DOSE"]]
+    doses = plain.assign(TIME=0.0, EVID=1, AMT=who["DOSE"], II=24, ADDL=days - 1)
+    samples = plain.loc[plain.index.repeat(len(times))].assign(
+        TIME=np.tile(times, len(who)), EVID=0
+    )
+    return pd.concat([doses, samples.assign(DVID="conc", DV=values.ravel())])
+
+
+def _single_doses(rng: np.random.Generator, first: int, times: Floats) -> pd.DataFrame:
+    who = _subjects(rng, np.repeat(list(_KA), 24), np.full(48, 100.0), first)
+    return _dataset(who, times, _curve(who, times) * rng.lognormal(0, 0.15, (48, len(times))))
+
+
+def _responds(who: pd.DataFrame, taken: np.ndarray, rng: np.random.Generator) -> Floats:
+    """By the mean concentration of the last week."""
+    ends = [np.maximum(24.0 * (day - np.arange(_DAYS)), 0) for day in (_DAYS, _DAYS - 7)]
+    level = (taken * (_curve(who, ends[0], True) - _curve(who, ends[1], True))).sum(axis=1) / 168
+    chance = special.expit(-2 + 6 * level / (0.3 + level))
+    # Evenly spread numbers, in the order of the chances, keep the noise of one trial out of it.
+    uniform = (rng.random() + 0.618 * chance.argsort().argsort()) % 1
+    return 1 * (uniform < chance)
+
+
+def _cohort(rng: np.random.Generator) -> pd.DataFrame:
+    who = _subjects(rng, np.full(200, "tablet"), np.resize([10.0, 30, 100, 300], 200), 201)
+    times = 24.0 * (_DAYS - 1) + np.array([3, 23])
+    levels = np.array([_curve(who, time - 24.0 * np.arange(_DAYS)).sum(axis=1) for time in times]).T
+    responses = who[["ID", "FORM", "DOSE"]].assign(
+        TIME=24.0 * _DAYS, EVID=0, DVID="responder", DV=_responds(who, np.ones(_DAYS), rng)
+    )
+    return pd.concat(
+        [_dataset(who, times, levels * rng.lognormal(0, 0.15, levels.shape), _DAYS), responses]
     )
 
 
 def _trial(rng: np.random.Generator) -> pd.DataFrame:
-    dose = np.array([0, 25, 50, 100])
-
-    def responding(share_absorbed: float) -> Floats:
-        return 1 / (1 + np.exp(1.7 - 0.04 * _inhibition(_AUC_PER_MG * dose * share_absorbed)))
-
-    responders = rng.binomial(150, responding(0.5 * 0.65))
-    return pd.DataFrame(
-        {"DOSE": dose, "N": 150, "RESPONDERS": responders, "P": responding(0.9), "P_SE": 0.02}
+    who = _subjects(rng, np.full(600, "tablet"), np.repeat([0.0, 100, 200], 200), 1001)
+    taken = rng.random((len(who), _DAYS)) < rng.beta(
+        6 * _ADHERENCE, 6 * (1 - _ADHERENCE), (len(who), 1)
+    )
+    arm = who["DOSE"].map({0: "placebo", 100: "100 mg", 200: "200 mg"})
+    return who[["ID", "DOSE"]].assign(
+        ARM=arm, ADHERENCE=taken.mean(axis=1).round(2), DV=_responds(who, taken, rng)
     )
 
 
 def files() -> dict[str, str]:
     rng = generator(0, "chain demo")
     tables = {
-        "solution_studies": _solution_studies(rng),
-        "subjects": _subjects(rng),
-        "trial": _trial(rng),
+        "formulations": _single_doses(rng, 1, np.array([0.5, 1, 2, 3, 4, 6, 8, 12, 24])),
+        "pk_study": _single_doses(rng, 101, np.array([1.0, 3, 8, 24])),
+        "cohort": _cohort(rng),
     }
+    texts = {
+        f"{name}.csv": table.sort_values(["ID", "TIME"], kind="stable")
+        for name, table in tables.items()
+    }
+    texts["trial.csv"] = _trial(rng)
+    stated = package("whereoff.demo").joinpath("chain").iterdir()
     return {
-        "chain.toml": _CHAIN,
-        **{
-            f"{name}.csv": table.to_csv(index=False, float_format="%.5g")
-            for name, table in tables.items()
-        },
+        **{entry.name: entry.read_text("utf-8") for entry in sorted(stated, key=lambda e: e.name)},
+        "pbpk.toml": library()["pbpk"],
+        **{name: table.to_csv(index=False, float_format="%.5g") for name, table in texts.items()},
         "README.txt": NOTE + "\n\nTo run it again, from this folder:\nwhereoff chain chain.toml\n",
     }

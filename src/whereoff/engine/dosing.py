@@ -54,11 +54,11 @@ def dequeue(desk: Desk, lane: int, at: int) -> None:
 
 
 @inlined
-def give(code: Code, w: Lanes, desk: Desk, lane: int, record: Any) -> None:
+def give(code: Code, w: Lanes, desk: Desk, lane: int, record: Any, dose: float) -> None:
     """Queue one dose of this record, from now. The sensitivities of its times go with it."""
     given, events, c = record.slot >= 0, desk.events[lane], desk.constants[lane]
     route = code.first_initial + code.states + 4 * record.slot
-    amount = record.amount * (c[0, route] if given else 1.0)
+    amount = dose * (c[0, route] if given else 1.0)
     lag, rate, duration = c[0, route + 1] if given else 0.0, record.rate, 0.0
     if rate == MODELLED_RATE:
         rate = c[0, route + 3]
@@ -68,6 +68,9 @@ def give(code: Code, w: Lanes, desk: Desk, lane: int, record: Any) -> None:
         duration = amount / rate  # Bioavailability changes how long a fixed rate runs.
     if not (0 <= amount < 1e300 and 0 <= lag < 1e300 and 0 <= duration < 1e300):
         desk.lanes[lane].status = BAD_DOSE
+        return
+    if lag == duration == 0 and len(w.x) == 1:
+        w.x[0, record.target, lane] += amount
         return
     start = enqueue(desk, lane, INFUSION if duration else BOLUS, record.target, w.t[lane] + lag)
     end = (
@@ -79,7 +82,7 @@ def give(code: Code, w: Lanes, desk: Desk, lane: int, record: Any) -> None:
     events[end, 1, 0] = -rate
     events[start, 1, 0] = rate if duration else amount
     for d in range(1, len(w.x)):
-        d_amount = record.amount * c[d, route] if given else 0.0
+        d_amount = dose * c[d, route] if given else 0.0
         events[start, 0, d], events[start, 1, d] = c[d, route + 1] if given else 0.0, d_amount
         if duration:
             d_rate = c[d, route + 3] if record.rate == MODELLED_RATE else 0.0

@@ -115,7 +115,7 @@ def _start(
     own, subject = desk.lanes[lane], job % (len(schedule.first) - 1)
     own.job, own.status, own.segment, own.step = job, RUNNING, -1, 0.01
     own.record, own.end = schedule.first[subject], schedule.first[subject + 1]
-    own.waiting = own.frozen = own.cycle = 0
+    own.waiting = own.frozen = own.cycle = own.given = 0
     record = schedule.records[own.record]
     own.stop = w.t[lane] = min(record.time, 0.0)
     _load(code, inputs, w, desk, lane, record.segment)
@@ -130,7 +130,7 @@ def _load(code: Code, inputs: Inputs, w: Lanes, desk: Desk, lane: int, segment: 
     own, directions = desk.lanes[lane], len(w.x) - 1
     if segment == own.segment:
         return
-    own.segment = segment
+    own.segment, w.known_h[lane] = segment, -1.0
     for k in range(inputs.base.shape[1]):
         desk.inputs[0, k] = inputs.base[segment, k]
     for d in range(len(inputs.slot)):
@@ -208,7 +208,10 @@ def _next_stop(
                     desk.codes[lane, at, 2] = record.more
                 own.record += 1
         if dosed.kind == DOSE and dosed.amount:
-            dosing.give(code, w, desk, lane, dosed)
+            share = inputs.taken[own.job, own.given] if own.given < inputs.taken.shape[1] else 1.0
+            own.given += 1
+            if share:
+                dosing.give(code, w, desk, lane, dosed, dosed.amount * share)
 
 
 @helper

@@ -160,27 +160,31 @@ def populate(model: Model, design: Design) -> Population:
     )
 
 
-def _effect(
-    model: Model, design: Design, place: int, effect: Effect, slots: dict[str, int]
-) -> Coefficient:
+def effect_name(effect: Effect) -> str:
     labels = [
         f"{column}={'|'.join(str(tidy_label(v)) for v in values)}"
         for column, values in effect.where.items()
     ]
+    labels += [f"power of {effect.power_of}"] * bool(effect.power_of)
+    return f"{effect.parameter or f'{effect.error} error'}[{', '.join(labels)}]"
+
+
+def _effect(
+    model: Model, design: Design, place: int, effect: Effect, slots: dict[str, int]
+) -> Coefficient:
     weight = 1.0 * members(model, design, effect.where)
     if effect.power_of:
         weight *= log_ratios(design, effect.power_of, effect.reference)
-        labels.append(f"power of {effect.power_of}")
     if effect.error is None:
-        name = owner = str(effect.parameter)
-        slot = slots[name] if effect.add else slots.get(f"{name}*", slots[name])
+        owner = str(effect.parameter)
+        slot = slots[owner] if effect.add else slots.get(f"{owner}*", slots[owner])
     else:
-        name, owner, slot = f"{effect.error} error", effect.error, BOTH_SDS
+        owner, slot = effect.error, BOTH_SDS
         own = design.output == list(model.spec.observations).index(effect.error)
         weight = weight[design.segment] * own
     scale = Scale("log" if effect.multiplies else "none")
     return Coefficient(
-        f"{name}[{', '.join(labels)}]",
+        effect_name(effect),
         ("effects", place, "value"),
         owner,
         slot,

@@ -32,7 +32,7 @@ _LANE = np.dtype(
     [
         *((name, np.float64) for name in ("stop", "step", "period", "change")),
         *((name, np.int64) for name in ("job", "record", "end", "segment", "steps", "status")),
-        *((name, np.int64) for name in ("waiting", "frozen", "cycle", "waited")),
+        *((name, np.int64) for name in ("waiting", "frozen", "cycle", "waited", "given")),
     ]
 )
 
@@ -56,6 +56,8 @@ class Inputs(NamedTuple):
     """Segments by directions."""
     shift: Floats
     """Jobs by directions. Job j is subject j % subjects in replicate j // subjects."""
+    taken: Floats = np.empty((0, 0), np.float32)
+    """Jobs by doses, in the order given: the share of each that is taken. Empty for all."""
 
 
 class Desk(NamedTuple):

@@ -183,7 +183,7 @@ def replicates(bound: Bound, truth: Truth, n: int, seed: int) -> Iterator[Floats
         )
         values = bound.solved(bound.solver(bound.inputs(truth.effects, eta)))
         predicted = noise.centred(values)[..., 0]
-        yield _observed(
+        yield with_errors(
             bound, predicted, noise.errors, errors.standard_normal(predicted.shape), outcomes
         )
 
@@ -193,7 +193,7 @@ def typical(bound: Bound, truth: Truth) -> Floats:
     return bound.solved(bound.solver(bound.inputs(truth.effects, eta)))[..., 0]
 
 
-def _observed(
+def with_errors(
     bound: Bound, f: Floats, noise: Floats, z: Floats, rng: np.random.Generator
 ) -> Floats:
     additive, proportional, correlation = noise.T

@@ -59,14 +59,17 @@ class Lanes(NamedTuple):
     probe: Floats
     probe_constants: Floats
     scratch: Floats
+    known_h: Floats
+    known_inflow: Floats
+    """What the last matrix exponential was made for. Regular doses use it again and again."""
 
 
 def new_lanes(code: Code, directions: int) -> Lanes:
     n, duals = code.states, 1 + directions
 
     shapes = {
-        **dict.fromkeys(("x", "proposed", "inflow"), (duals, n)),
-        **dict.fromkeys(("t", "h", "error", "scratch"), ()),
+        **dict.fromkeys(("x", "proposed", "inflow", "known_inflow"), (duals, n)),
+        **dict.fromkeys(("t", "h", "error", "scratch", "known_h"), ()),
         "constants": (duals, code.constants),
         "peak": (n,),
         "stages": (8, duals, n),
@@ -219,6 +222,32 @@ def _solve(a: Floats, b: Floats, n: int) -> None:
 @helper
 def exact_step(code: Code, w: Lanes) -> None:
     """dx/dt = A x + b by the matrix exponential, which equal rate constants do not trouble."""
+    n, duals, m, e = code.states, len(w.x), code.states + 1, w.matrices[1]
+    changed = size(get(w.h, 0) - get(w.known_h, 0))
+    for i in range(duals * n):
+        changed = changed + size(get(w.inflow, i) - get(w.known_inflow, i))
+        put(w.known_inflow, i, get(w.inflow, i))
+    put(w.scratch, 0, changed)
+    known = True
+    for lane in range(LANES):
+        known &= w.h[lane] == 0 or w.scratch[lane] == 0
+    if not known:
+        put(w.known_h, 0, get(w.h, 0))
+        _exponentiate(code, w)
+    total = spread(0)
+    for row in range(duals * n):
+        d, i, value = row // n, row % n, get(e, row * m + n)
+        for j in range(n):
+            value = value + get(e, row * m + j) * get(w.x, j)
+            if d:
+                value = value + get(e, i * m + j) * get(w.x, d * n + j)
+        put(w.proposed, row, value)
+        total = total + 0 * value
+    put(w.error, 0, total)  # 0, or NaN where a value has overflowed.
+
+
+@helper
+def _exponentiate(code: Code, w: Lanes) -> None:
     n, duals, m = code.states, len(w.x), code.states + 1
     a, e, spare, slope = w.matrices[0], w.matrices[1], w.matrices[2], w.stages[0]
     for i in range(duals * n):
@@ -263,16 +292,6 @@ def exact_step(code: Code, w: Lanes) -> None:
         _multiply(e, e, spare, n, duals)
         for i in range(duals * n * m):
             put(e, i, where_less(done, get(w.scratch, 0), get(spare, i), get(e, i)))
-    total = spread(0)
-    for row in range(duals * n):
-        d, i, value = row // n, row % n, get(e, row * m + n)
-        for j in range(n):
-            value = value + get(e, row * m + j) * get(w.x, j)
-            if d:
-                value = value + get(e, i * m + j) * get(w.x, d * n + j)
-        put(w.proposed, row, value)
-        total = total + 0 * value
-    put(w.error, 0, total)  # 0, or NaN where a value has overflowed.
 
 
 @helper

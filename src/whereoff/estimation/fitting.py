@@ -69,8 +69,18 @@ def evaluate(study: Study, seed: int) -> Fit:
 
 
 def fit(study: Study, seed: int, with_profiles: bool = False, start: Point | None = None) -> Fit:
+    objective, optimum, curvature, profiles = optimise(study, seed, with_profiles, start)
+    best = optimum.slope
+    found, moved = residuals.conditional(study, best.point), correction(objective, best, curvature)
+    return Fit(objective, best.point, found, optimum, curvature, profiles, moved)
+
+
+def optimise(
+    study: Study, seed: int, with_profiles: bool = False, lower: Point | None = None
+) -> tuple[Objective, Optimum, Curvature, dict[int, Profile]]:
+    """Search again from any lower point that the curvature or a profile turns up."""
     slope_at, rng = Differentiator(objective_of(study)), generator(seed, "fit")
-    space, lower = slope_at.objective.space, start
+    space = slope_at.objective.space
     for _ in range(_ROUNDS):
         optimum = search(slope_at, rng, lower)
         best, curvature = optimum.slope, curvature_at(slope_at, optimum.slope)
@@ -84,9 +94,7 @@ def fit(study: Study, seed: int, with_profiles: bool = False, start: Point | Non
             break
     else:
         optimum = replace(optimum, confirmed=False)
-    found = residuals.conditional(study, best.point)
-    moved = correction(slope_at.objective, best, curvature)
-    return Fit(slope_at.objective, best.point, found, optimum, curvature, profiles, moved)
+    return slope_at.objective, optimum, curvature, profiles
 
 
 def _probes(slope_at: Differentiator, best: Slope, curvature: Curvature) -> Iterator[Point]:

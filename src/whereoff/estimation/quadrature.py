@@ -19,19 +19,26 @@ _STEP = 0.3
 
 
 @np.errstate(all="ignore")
-def approximation_error(objective: Objective, point: Point) -> Floats:
-    """By subject: -2 log likelihood by adaptive quadrature, less its share of the OFV."""
+def nodes(objective: Objective, point: Point) -> tuple[Floats, Floats]:
+    """Adaptive quadrature about each subject's mode: the nodes in u, and their log weights.
+
+    The weights of a subject add up to 1 where Laplace's approximation is exact.
+    """
     bound, modes, factor = objective.study.bound, point.modes, point.factor
     points, weights = normal_points(len(factor))
     root = np.linalg.cholesky(np.linalg.inv(modes.information(factor)))
-    values = np.empty((len(points), len(modes.u)))
+    u, values = modes.u + np.einsum("nij,kj->kni", root, points), np.empty((len(points), len(root)))
     for some in row_slices(len(points), len(objective.study.data.y)):
-        u = modes.u + np.einsum("nij,kj->kni", root, points[some])
-        solution = bound.solver(bound.inputs(point.truth.effects, u @ factor.T))
+        solution = bound.solver(bound.inputs(point.truth.effects, u[some] @ factor.T))
         deviance = objective.terms(solution, point.noise, np.arange(len(solution.status))).deviance
-        values[some] = deviance.reshape(len(u), -1) + (u**2).sum(axis=2)
+        values[some] = deviance.reshape(-1, len(root)) + (u[some] ** 2).sum(axis=2)
     excess = np.nan_to_num(values, nan=np.inf) - modes.value - (points**2).sum(axis=1)[:, None]
-    return -2 * special.logsumexp(-excess / 2, axis=0, b=weights[:, None])
+    return u, np.log(weights)[:, None] - excess / 2
+
+
+def approximation_error(objective: Objective, point: Point) -> Floats:
+    """By subject: -2 log likelihood by adaptive quadrature, less its share of the OFV."""
+    return -2 * special.logsumexp(nodes(objective, point)[1], axis=0)
 
 
 def correction(objective: Objective, slope: Slope, curvature: Curvature) -> Floats:

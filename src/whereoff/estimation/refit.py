@@ -60,12 +60,12 @@ class Fitted:
         return Fitted(self.slope_at, search(self.slope_at, rng, self.point).slope)
 
 
-def carried(space: Space, values: Mapping[str, float]) -> Floats:
+def carried(space: Space, values: Mapping[str, float], fixed_too: bool = False) -> Floats:
     """The starting values, with those replaced that `values` names."""
-    x = space.start.copy()
-    for name in space.fitted.keys() & values.keys():
-        x[space.fitted[name]] = values[name]
-    return x
+    own = (
+        values.get(e.name, e.start) if fixed_too or not e.fixed else e.start for e in space.entries
+    )
+    return np.fromiter(own, float)
 
 
 def refit(study: Study, near: Fitted | None, starts: Mapping[str, float] | None = None) -> Fitted:

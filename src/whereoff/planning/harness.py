@@ -1,10 +1,11 @@
 """One simulated study's diagnosis, scored against what was planted in it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from whereoff.chain.examination import Examined as Interface
 from whereoff.estimation.refit import refit
 from whereoff.patterns.sample import ALL
 from whereoff.species.options import Options
@@ -59,4 +60,28 @@ def scored(found: Examined, planted: Sequence[Planted]) -> dict[str, float | str
         "innocent blamed": bool(blamed - guilty - {ALL}),
         "cleared": any(judged[name].verdict == "consistent" for name in guilty & {*judged}),
         "covers": bool(interval and interval[0] <= fold <= interval[1]) if fold else np.nan,
+    }
+
+
+def chain_scored(examined: Sequence[Interface], planted: Collection[str]) -> dict[str, float | str]:
+    """`planted` names the interfaces that have a fault."""
+    names = [one.pairs.spec.name for one in examined]
+    misfits = [
+        name for name, one in zip(names, examined, strict=True) if one.judgement.verdict == "misfit"
+    ]
+    scores: dict[str, float | str] = {
+        "first": misfits[0] if misfits else "",
+        "alarm": bool(misfits),
+    }
+    if not planted:
+        return scores
+    return scores | {
+        "right first": misfits[:1] == [name for name in names if name in planted][:1],
+        "all found": set(planted) <= set(misfits),
+        "innocent blamed": not set(misfits) <= set(planted),
+        "cleared": any(
+            one.judgement.verdict == "consistent"
+            for name, one in zip(names, examined, strict=True)
+            if name in planted
+        ),
     }

@@ -73,8 +73,18 @@ def chain_advice(result: ChainDiagnosis) -> list[str]:
     steps += [
         f"{lead.group}: see if simulating the trial with its actual {lead.item} closes the gap."
         for lead in result.leads
-        if lead.item
+        if lead.item and not result.resimulation
     ]
+    if result.resimulation and not result.resimulation[-1].compatible:
+        steps.append(
+            "The trial as run is not reproduced: look for conduct that was not recorded, "
+            "and at the placebo response."
+        )
+    elif any(lead.item for lead in result.leads) and result.resimulation:
+        steps.append(
+            "Check the trial's conduct against its source records: that it is compatible "
+            "does not make it the cause."
+        )
     order = [one.name for one in result.interfaces]
     steps += _for_findings(
         sorted(result.findings, key=lambda f: order.index(f.where)), result.cautions, in_chain=True

@@ -24,7 +24,7 @@ _PALETTE = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"),
     *("#332288", "#882255", "#999933"),
 )
-BLUE = _PALETTE[0]
+BLUE, ORANGE = _PALETTE[:2]
 WIDTH = 9.6
 MOST_PANELS = 20
 

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from whereoff.chain.diagnosis import ChainDiagnosis, InterfaceResult
 from whereoff.report import advice, answers, contents, fits, forest, sentences
+from whereoff.report.chain_figures import scenarios, waterfall
 from whereoff.report.check_figures import CHECK_NAMES, checks_figure, vpc_figure
 from whereoff.report.drawing import Picture, colours, house_style
 from whereoff.report.fit_figures import goodness_of_fit
@@ -57,6 +58,12 @@ def chain_files(result: ChainDiagnosis, note: str | None) -> dict[str, bytes]:
             one.name: _interface_pictures(one, f"interface-{i}")
             for i, one in enumerate(result.interfaces, 1)
         }
+        last = result.interfaces[-1]
+        ends = [
+            result.attribution and waterfall(result.attribution, last),
+            result.resimulation and scenarios(result.resimulation, last),
+        ]
+    pictures[""] = [one for one in ends if one]
     page = {"answer": answers.chain_answer(result), "advice": advice.chain_advice(result)}
     rows = pd.concat({one.name: one.rows for one in result.interfaces}, names=["interface"])
     files = page_files("chain", result, contents.chain_content(result), pictures, note, page)

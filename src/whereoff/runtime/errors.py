@@ -1,11 +1,21 @@
 """The one error that users are meant to see."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the place, the value and the fix."""
+
+
+@contextmanager
+def prefixed(place: str) -> Iterator[None]:
+    """Say where, before any message about the input."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

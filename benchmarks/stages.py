@@ -1,0 +1,98 @@
+"""Error rates of a chain of stages: where each planted fault is placed.
+
+python -m benchmarks.stages [--runs 1000] [--other-runs 150] [--only TEXT]
+"""
+
+import tempfile
+import zlib
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import stage_cases as cases
+from benchmarks.stage_cases import INTERFACES
+from benchmarks.tables import cell, head, main, row
+from whereoff.chain.examination import examine
+from whereoff.planning.harness import chain_scored
+from whereoff.runtime.jobs import each
+
+SEED, SIZE = 60, 5
+CASES = {
+    "no fault": {},
+    "no fault, sparse samples": {"sparse": True},
+    "adherence of 60% alone": {"adherence": 0.6},
+    **{name: {"faults": {name: 1}} for name in INTERFACES},
+    "measured and population PK, cancelling": {"faults": {"measured": 1, "population PK": -1}},
+    "measured and response, cancelling": {"faults": {"measured": 1, "response": -1}},
+    "response and trial, cancelling": {"faults": {"response": 1, "trial": -1}},
+}
+
+
+def examined(rng, seed, sparse=False, **planted):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in cases.files(sparse).items():
+            Path(folder, name).write_text(text, encoding="utf-8")
+        return examine(Path(folder, "chain.toml"), cases.tables(rng, sparse, **planted), seed)[0]
+
+
+@cache
+def standard_errors():
+    """Of each interface's mean new residual, the uncertainty of the prediction included."""
+    chains = [examined(np.random.default_rng([SEED, i]), i) for i in range(4)]
+    return np.mean(
+        [
+            [one.run.tested.comparison.predictive.values.mean(axis=0).std() for one in own]
+            for own in chains
+        ],
+        axis=0,
+    )
+
+
+def run(name, index):
+    rng, keys = np.random.default_rng([SEED, zlib.crc32(name.encode()), index]), dict(CASES[name])
+    signs = keys.pop("faults", {})
+    if signs:
+        keys["faults"] = (
+            SIZE
+            * rng.choice([-1, 1])
+            * standard_errors()
+            * [signs.get(one, 0) for one in INTERFACES]
+        )
+    found = examined(rng, index, **keys)
+    blamed = any(one.judgement.verdict == "misfit" for one in found[2:])
+    return chain_scored(found, list(signs)) | {
+        "response or trial": blamed,
+        "shrinkage": found[2].run.exposure_error.shrinkage,
+    }
+
+
+def rates(name, runs):
+    scores = pd.DataFrame(each(name, partial(run, name), range(runs)))
+    firsts = {one or "none": scores["first"] == one for one in (*INTERFACES, "")}
+    return scores.drop(columns="first").assign(**firsts).astype(float).mean()
+
+
+def tables(runs, other_runs, only=""):
+    columns = (*INTERFACES, "none", "all found", "innocent blamed", "response or trial")
+    yield from head("Planted", "runs", *columns, "shrinkage, %")
+    for name in (name for name in CASES if only in name):
+        n = (
+            runs
+            if name.startswith("no fault")
+            else 2 * other_runs
+            if "adherence" in name
+            else other_runs
+        )
+        found = rates(name, n)
+        yield row(
+            name,
+            f"{n:,}",
+            *(cell(found.get(one, np.nan), n) for one in columns),
+            f"{found['shrinkage']:.0f}",
+        )
+
+
+if __name__ == "__main__":
+    main(tables, __doc__, 150)

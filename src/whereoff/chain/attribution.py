@@ -1,0 +1,83 @@
+"""The gap at the end of a chain, split between its interfaces, the trial's conduct and the rest."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+from whereoff.chain.carry import Carry, Share
+from whereoff.chain.runs import CONDUCT, Run, middle_95
+
+REMAINDER = "remainder"
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    size: float
+    interval: tuple[float, float] | None
+
+    @property
+    def sign(self) -> int:
+        return Share(self.size, self.interval).sign
+
+
+@dataclass(frozen=True)
+class Attribution:
+    interface: str
+    """The last one. Sizes are on the scale of its residuals."""
+    of: str
+    predicted: float
+    total: float
+    """Observed minus predicted."""
+    parts: list[Part]
+    offsetting: list[tuple[str, str]]
+
+
+def of_run(run: Run, of: str, suspected: Collection[str]) -> Attribution:
+    """Only parts that are `suspected` on other grounds count as offsetting each other.
+
+    The error of one replacement enters two neighbouring parts with opposite signs.
+    """
+    name, weights = run.pairs.spec.name, run.summing
+    observed = float(weights @ run.pairs.comparison.observed)
+    means = [(rung.name, weights @ rung.draws) for rung in run.rungs]
+    moves = [(step, after - before) for (_, before), (step, after) in pairwise(means)]
+    left = observed - weights @ run.final
+    left += observed - means[-1][1].mean() - left.mean()
+    parts = [
+        Part(step, float(own.mean()), middle_95(own)) for step, own in [*moves, (REMAINDER, left)]
+    ]
+    real = [one for one in parts if (name if one.name == REMAINDER else one.name) in suspected]
+    predicted = float(means[0][1].mean())
+    return Attribution(name, of, predicted, observed - predicted, parts, _offsetting(real))
+
+
+def of_carry(name: str, predicted: float, carry: Carry | None) -> Attribution | None:
+    if carry is None or carry.inherited is None or carry.new is None:
+        return None
+    shares = ((carry.upstream or "upstream", carry.inherited), (REMAINDER, carry.new))
+    parts = [Part(step, own.size, own.interval) for step, own in shares]
+    return Attribution(
+        name,
+        "the mean of its rows",
+        predicted,
+        sum(one.size for one in parts),
+        parts,
+        _offsetting(parts),
+    )
+
+
+def carried(run: Run) -> Carry | None:
+    """The same split for the mean of any interface that was run."""
+    upstream = [rung.name for rung in run.rungs[1:] if rung.name != CONDUCT]
+    if not upstream:
+        return None
+    inherited, new = run.summing @ run.moved(conduct=False), of_run(run, "", ()).parts[-1]
+    shares = Share(float(inherited.mean()), middle_95(inherited)), Share(new.size, new.interval)
+    return Carry(
+        upstream[-1], "running it again from what was observed upstream", *shares, None, None
+    )
+
+
+def _offsetting(parts: list[Part]) -> list[tuple[str, str]]:
+    return [(a.name, b.name) for a, b in combinations(parts, 2) if a.sign * b.sign < 0]

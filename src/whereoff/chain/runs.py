@@ -1,0 +1,100 @@
+"""An interface whose prediction was made again with each upstream prediction put right."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from whereoff.chain.conduct import Audited
+from whereoff.chain.pairs import Pairs
+from whereoff.comparison.predictive import Draws
+from whereoff.patterns.findings import Caution
+from whereoff.runtime.arrays import Floats
+
+CONDUCT = "conduct"
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    """Of what it puts right."""
+    draws: Floats
+    """The comparison's rows by joint replicates, on its scale."""
+
+
+@dataclass(frozen=True)
+class Resimulated:
+    name: str
+    observed: float
+    predicted: float
+    interval: tuple[float, float]
+    standardized: float
+    tail: float
+    compatible: bool
+
+
+@dataclass(frozen=True)
+class ExposureError:
+    """The slope of the residuals in log exposure, with the estimates taken as exact."""
+
+    shrinkage: float
+    """In percent of the SD of log exposure between like subjects."""
+    slope: float
+    expected: float
+    """From the errors of the estimates alone."""
+    interval: tuple[float, float]
+    tail: float
+
+
+@dataclass(frozen=True)
+class Run:
+    pairs: Pairs
+    """Against the chain's own prediction."""
+    tested: Pairs
+    """Against the prediction from what was observed upstream."""
+    rungs: list[Rung] = field(default_factory=list)
+    """From the chain's prediction to that one."""
+    fixed_se: Floats | None = None
+    """Of the tested residuals, with the prediction held fixed."""
+    weights: Floats | None = None
+    """What makes one number of the rows; by default their mean."""
+    notes: list[str] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
+    conduct: list[Audited] | None = None
+    resimulation: list[Resimulated] = field(default_factory=list)
+    exposure_error: ExposureError | None = None
+
+    @property
+    def summing(self) -> Floats:
+        n = len(self.pairs.comparison)
+        return np.full(n, 1 / max(n, 1)) if self.weights is None else self.weights
+
+    @property
+    def final(self) -> Floats:
+        """The replicates with everything upstream put right, and any further scatter."""
+        predictive = self.tested.comparison.predictive
+        return (
+            predictive.values
+            if self.tested is not self.pairs and isinstance(predictive, Draws)
+            else self.rungs[-1].draws
+        )
+
+    def moved(self, conduct: bool) -> Floats:
+        """How far the upstream rungs, or else the conduct, move each row in each replicate."""
+        steps = zip(self.rungs, self.rungs[1:], strict=False)
+        own = [
+            after.draws - before.draws
+            for before, after in steps
+            if (after.name == CONDUCT) == conduct
+        ]
+        return np.sum(own, axis=0) if own else np.zeros(self.rungs[0].draws.shape)
+
+
+def two_sided(value: float, draws: Floats) -> float:
+    """Never 0, which no number of replicates could show."""
+    beyond = min((draws <= value).sum(), (draws >= value).sum())
+    return min(2 * (int(beyond) + 1) / (len(draws) + 1), 1.0)
+
+
+def middle_95(draws: Floats) -> tuple[float, float]:
+    low, high = np.quantile(draws, [0.025, 0.975])
+    return float(low), float(high)

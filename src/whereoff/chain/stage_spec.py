@@ -1,0 +1,89 @@
+"""The [[stage]] tables of a chain file: the models that whereoff runs itself."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from whereoff.readers.toml import Cell, Cells, Schema
+from whereoff.trial.spec import Arm, Conduct
+
+_MODEL_KEYS = {"model", "data", "where", "rename", "estimates", "names", "logged", "output"}
+_KEYS = {
+    "pbpk": _MODEL_KEYS | {"profile"},
+    "pk": _MODEL_KEYS,
+    "response": _MODEL_KEYS | {"exposure"},
+    "trial": {"response", "arms", "control", "planned", "actual", "records"},
+}
+
+
+class Profile(Schema):
+    table: str
+    time: str = "TIME"
+    value: str | None = None
+    unit: str | None = None
+    time_unit: str | None = None
+
+
+class Exposure(Schema):
+    """What a response model takes as its EXPOSURE."""
+
+    stage: str
+    metric: str
+    window: Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=2, max_length=2)]
+    unit: str | None = None
+
+
+class Stage(Schema):
+    name: Annotated[str, Field(min_length=1)]
+    kind: Literal["pbpk", "pk", "response", "trial"]
+    population: str | None = None
+    columns: dict[str, Cell] = Field(default_factory=dict)
+    model: str | None = None
+    profile: Profile | None = None
+    output: str | None = None
+    data: str | None = None
+    where: dict[str, Cells] = Field(default_factory=dict)
+    rename: dict[str, str] = Field(default_factory=dict)
+    estimates: str | None = None
+    names: dict[str, str] = Field(default_factory=dict)
+    logged: bool = False
+    exposure: Exposure | None = None
+    response: str | None = None
+    arms: Annotated[list[Arm], Field(max_length=20)] = Field(default_factory=list)
+    control: str | None = None
+    planned: Conduct = Conduct()
+    actual: Conduct = Conduct()
+    records: str | None = None
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        foreign = sorted(
+            self.model_fields_set - _KEYS[self.kind] - {"name", "kind", "population", "columns"}
+        )
+        is_trial, arms = self.kind == "trial", [one.name.casefold() for one in self.arms]
+        mistakes = {
+            f"a {self.kind} stage takes no {' and no '.join(foreign)}.": bool(foreign),
+            "give either a model or, for PBPK, a profile.": not is_trial
+            and (self.model is None) == (self.profile is None),
+            "give data to fit it to or estimates to import, not both.": bool(
+                self.data and self.estimates
+            ),
+            "where selects rows of data, and there are none.": bool(self.where) and not self.data,
+            "names and logged describe estimates, and there are none.": bool(
+                self.names or self.logged
+            )
+            and not self.estimates,
+            "the window must run from an earlier to a later hour.": bool(
+                self.exposure and self.exposure.window[0] > self.exposure.window[1]
+            ),
+            "a trial needs a response stage, its arms, and planned.timing in hours.": is_trial
+            and not (self.response and self.arms and self.planned.timing),
+            "give each arm its own name.": len(set(arms)) < len(arms),
+            f"control is {self.control!r}, which is not one of two or more arms.": self.control
+            is not None
+            and (self.control.casefold() not in arms or len(arms) < 2),
+        }
+        for message, made in mistakes.items():
+            if made:
+                raise ValueError(message)
+        return self

@@ -1,0 +1,88 @@
+"""The exposure of a dataset's subjects under a PK stage: as a population, and as themselves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whereoff.comparison.target import Window
+from whereoff.engine.design import classify
+from whereoff.engine.means import normal_points
+from whereoff.engine.solver import TOLERANCE
+from whereoff.estimation.conditional import Conditional, conditional
+from whereoff.estimation.ensemble import Ensemble, Predictor
+from whereoff.estimation.study import prepare
+from whereoff.model.model import Model
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats
+from whereoff.trial.exposure import meter
+
+_FLOOR = 1e-300
+
+
+class Cohort:
+    """Laid out, and so checked, before any fit."""
+
+    def __init__(
+        self, table: Table, model: Model, output: str, metric: str, window: Window, sampled: bool
+    ) -> None:
+        self.rows = classify(table, model)
+        self.meter = meter(self.rows, model, output, metric, [window])
+        self.study = prepare(table, model, TOLERANCE) if sampled else None
+        self.first = np.unique(self.rows.subject, return_index=True)[1]
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each subject's log exposure. A subject with no dose has a mean far below any other."""
+
+    mean: Floats
+    variance: Floats
+    slopes: Floats
+    """Of the mean, in the ensemble's uncertain values."""
+
+
+@dataclass(frozen=True)
+class Exposures:
+    cohort: Cohort
+    ensemble: Ensemble
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.ensemble, self.cohort.meter.bound)
+
+    def _given(self, own_data: bool) -> Conditional:
+        study, subjects = (
+            self.cohort.study if own_data else None,
+            self.cohort.meter.bound.design.subject_codes,
+        )
+        return conditional(self.ensemble, study, subjects, self._predictor.factor)
+
+    @cached_property
+    def population(self) -> Conditional:
+        return self._given(False)
+
+    @cached_property
+    def own(self) -> Conditional:
+        return self._given(True)
+
+    def _at(self, given: Conditional, z: Floats, draws: Floats | None) -> Floats:
+        return np.maximum(self.cohort.meter(self._predictor(given.at(z, draws), draws))[..., 0], 0)
+
+    def drawn(self, given: Conditional, rng: np.random.Generator) -> Floats:
+        """Joint replicates by subjects."""
+        draws = self.ensemble.draws
+        return self._at(given, rng.standard_normal((len(draws), *given.mean.shape)), draws)
+
+    def moments(self, given: Conditional) -> Moments:
+        points, weights = normal_points(given.mean.shape[1])
+        z = np.broadcast_to(points[:, None], (len(points), *given.mean.shape))
+        logs = np.log(np.maximum(self._at(given, z, None), _FLOOR))
+        mean, p = weights @ logs, len(self.ensemble.names)
+        steps = np.vstack([np.zeros(p), np.diag(0.1 * self.ensemble.draws.std(axis=0) + 1e-9)])
+        moved = np.log(
+            np.maximum(self._at(given, np.zeros((p + 1, *given.mean.shape)), steps), _FLOOR)
+        )
+        return Moments(
+            mean, weights @ (logs - mean) ** 2, (moved[1:] - moved[0]).T / steps[1:].sum(axis=1)
+        )

@@ -1,0 +1,82 @@
+"""A stage's view of a table: its own names and constants, and the rows that its model observes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.inputs import selected
+from whereoff.chain.stage_spec import Stage
+from whereoff.engine.events import event_codes
+from whereoff.model.model import Model
+from whereoff.readers.cells import label_key, tidy_label
+from whereoff.readers.subjects import subjects
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError, suggest
+
+
+def seen_by(
+    stages: Sequence[Stage], table: Table, where: Mapping[str, Sequence[float | str]]
+) -> Table:
+    """Each period between two resets counts as a subject of its own, under the same ID."""
+    table = table.take(selected(table, where))
+    for stage in stages:
+        table = table.renamed_where_present(stage.rename)
+        for name, value in stage.columns.items():
+            table = table if table.has(name) else table.with_column(name, [value] * len(table))
+    if not table.has("ID"):
+        table = table.with_column("ID", np.arange(len(table)) + 1)
+    resets = pd.Series(event_codes(table) >= 3)
+    if resets.any():
+        subject = subjects(table, np.ones(len(table), bool))
+        table = table.with_column("SUBJECT", resets.groupby(subject).cumsum().to_numpy())
+    return table
+
+
+def with_numbers(table: Table, columns: Mapping[str, Floats | float]) -> Table:
+    for name, values in columns.items():
+        table = table.with_column(name, np.broadcast_to(values, len(table)))
+    return table
+
+
+def without_doses(table: Table) -> Table:
+    """The same rows, for a model that takes none."""
+    events = event_codes(table) != 0
+    return with_numbers(table, {"EVID": 2.0 * events, "AMT": 0.0}) if events.any() else table
+
+
+def has_samples(table: Table, model: Model) -> bool:
+    """Whether some DVID is one of the model's observations, where the table also holds others."""
+    if not table.has("DVID") or not table.has("DV"):
+        return False
+    names = {
+        label_key(str(tidy_label(key)))
+        for name, one in model.spec.observations.items()
+        for key in (name, one.dvid)
+        if key is not None
+    }
+    filled = (event_codes(table) == 0) & pd.notna(table.labels("DV"))
+    return any(label_key(label or "") in names for label in set(table.labels("DVID")[filled]))
+
+
+def check_columns(
+    table: Table, stage: Stage, model: Model, user: str, given: Sequence[str] = ()
+) -> None:
+    """`given` are the columns that the chain itself supplies."""
+    spec = model.spec
+    needed = [name.partition("=")[0] for name in model.covariates]
+    needed += [
+        name
+        for one in spec.effects
+        for name in (*one.where, one.power_of)
+        if name and name != "DOSE"
+    ]
+    needed += ["WT"] * any(one.allometry is not None for one in spec.parameters.values())
+    needed += ["SPECIES"] * any(one.per_species for one in spec.parameters.values())
+    for name in needed:
+        if name not in given and not table.has(name):
+            raise InputError(
+                f"stage {stage.name!r} needs the covariate {name}, and {user} does not give it. "
+                f"{suggest(name, table.columns)} A constant goes in columns = {{ {name} = ... }}."
+            )

@@ -1,0 +1,354 @@
+"""An interface at which a PK stage predicts, or gives the subjects' own estimates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from whereoff.chain.carry import within_draws
+from whereoff.chain.inputs import Fields, read_fields
+from whereoff.chain.pairs import Pairs, pair_up
+from whereoff.chain.runs import Run, Rung
+from whereoff.chain.sides import Values, from_draws
+from whereoff.chain.spec import Interface, Side
+from whereoff.chain.stages import datasets, samples, spread
+from whereoff.chain.stages.cohort import Cohort, Exposures
+from whereoff.chain.stages.levels import added, smoothed
+from whereoff.chain.stages.links import (
+    JOINT,
+    Context,
+    check_targets,
+    fields_of,
+    one_target,
+    stating,
+)
+from whereoff.chain.stages.models import ModelStage, unit_factor
+from whereoff.estimation.ensemble import Predictor
+from whereoff.patterns.findings import Caution
+from whereoff.readers.names import column_key
+from whereoff.readers.observations import optional_numbers
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.words import number
+from whereoff.trial.exposure import metric_of, unit_of
+
+_LARGEST_VARIANCE = 4.0
+"""Of a subject's own log exposure. Past it, its samples say next to nothing."""
+
+
+class ExposureLink:
+    """Laid out and checked at once. `run` does the work."""
+
+    def __init__(self, spec: Interface, context: Context) -> None:
+        self.context, self.notes = context, list[str]()
+        self.ours, self.theirs = (
+            context.stages.get(side.stage or "") for side in (spec.predicted, spec.observed)
+        )
+        if spec.table is None:
+            raise InputError(
+                "a stage needs a table: a dataset with doses, or one row for each regimen."
+            )
+        whole = context.files.dataset(spec.table)
+        probe = (
+            Fields(whole, np.ones(len(whole), bool), {})
+            if whole.has("TIME")
+            else read_fields(spec, context.files)
+        )
+        self.spec = self._with_targets(spec, probe)
+        target = one_target(self.spec.predicted if self.ours else self.spec.observed, probe)
+        self.metric, self.window = target.metric and metric_of(target), target.window
+        self.is_sampled = (
+            self.ours is not None and column_key(spec.observed.value) == "DV" and whole.has("TIME")
+        )
+        self.sides: Callable[[], Sequence[Values | None]]
+        self.population: Floats | None = None
+        if self.is_sampled:
+            self._of_samples(whole)
+        elif self.metric is None or self.window is None:
+            raise InputError(
+                'a stage needs the metric and its window, as in metric = "AUC", window = [0, 24].'
+            )
+        elif self.theirs:
+            self._of_subjects(whole)
+        else:
+            self._of_regimens(probe)
+
+    def _output(self, stage: ModelStage, side: Side) -> str:
+        return stage.observation(side.output or stage.output)
+
+    def _with_targets(self, spec: Interface, fields: Fields) -> Interface:
+        """A stage computes the other side's metric and window unless it states its own."""
+        sides, self.factors = [spec.predicted, spec.observed], [1.0, 1.0]
+        stated = [one_target(side, fields) for side in sides]
+        for i, stage in enumerate((self.ours, self.theirs)):
+            if stage:
+                own, other, output = stated[i], stated[1 - i], self._output(stage, sides[i])
+                own = replace(
+                    own, metric=own.metric or other.metric, window=own.window or other.window
+                )
+                metric = own.metric and metric_of(own)
+                self.factors[i] = unit_factor(
+                    stage, output, metric, own.unit, "its side of the interface"
+                )
+                unit, population = (
+                    own.unit or unit_of(metric, stage.model, output),
+                    own.population or stage.spec.population,
+                )
+                stated[i] = replace(own, unit=unit, population=population)
+                sides[i] = stating(sides[i], stated[i])
+        check_targets(spec, *stated)
+        return spec.model_copy(update={"predicted": sides[0], "observed": sides[1]})
+
+    def _rng(self, stage: ModelStage) -> np.random.Generator:
+        """The same subjects get the same random effects at every interface."""
+        return self.context.rng(stage.name, str(self.spec.table), str(self.spec.where))
+
+    def _cohort(self, stage: ModelStage, side: Side, table: Table, sampled: bool) -> Cohort:
+        assert self.metric and self.window
+        return Cohort(
+            table, stage.model, self._output(stage, side), self.metric, self.window, sampled
+        )
+
+    def _of_samples(self, whole: Table) -> None:
+        stage, spec = self.ours, self.spec
+        assert stage is not None
+        table = stage.view(whole, spec.where, whole.name)
+        study, names = stage.study(table), list(stage.model.spec.observations)
+        design = study.bound.design
+        wanted = design.output == names.index(self._output(stage, spec.predicted))
+        summarise = (
+            samples.summariser(study, wanted, self.metric, self.window) if self.metric else None
+        )
+        rows = (
+            np.array([own[0] for own in summarise.samples], int)
+            if summarise
+            else np.flatnonzero(wanted)
+        )
+        if not len(rows):
+            raise InputError(
+                f"no subject of {whole.name} has the samples for it, within the window."
+            )
+        self.fields = fields_of(table, design.row[rows], design.rows.subject)
+        self.spec = spec.model_copy(
+            update={"id": spec.id or "ID", "time": spec.time or (None if summarise else "TIME")}
+        )
+        self.notes += ["Both sides are worked out from each subject's own sampling times."] * bool(
+            summarise
+        )
+
+        def sides() -> tuple[Values, Values]:
+            predictor, rng = Predictor(stage.ensemble, study.bound), self._rng(stage)
+            drawn = samples.replicated(
+                study, predictor, predictor.random_effects(self.context.k, rng), rng
+            )
+            both = np.vstack([study.observations.value[design.row], drawn])
+            both = summarise(both) if summarise else both[:, rows].T
+            return from_draws(both[:, 1:] * self.factors[0], JOINT), Values(
+                both[:, 0], np.zeros(len(rows))
+            )
+
+        self.sides = sides
+
+    def _of_subjects(self, whole: Table) -> None:
+        ours, theirs, spec = self.ours, self.theirs, self.spec
+        assert theirs is not None
+        table = theirs.view(whole, spec.where, whole.name)
+        sampled = self._cohort(theirs, spec.observed, table, True)
+        virtual = ours and self._cohort(
+            ours, spec.predicted, ours.view(whole, spec.where, whole.name), False
+        )
+        self.fields = fields_of(table, sampled.first, sampled.rows.subject)
+        self.spec = spec.model_copy(update={"id": spec.id or "ID"})
+
+        def sides() -> tuple[Values | None, Values]:
+            observed = self._unshrunk(Exposures(sampled, theirs.ensemble))
+            if not (ours and virtual):
+                return None, observed
+            exposures = Exposures(virtual, ours.ensemble)
+            return from_draws(
+                exposures.drawn(exposures.population, self._rng(ours)).T * self.factors[0], JOINT
+            ), observed
+
+        self.sides = sides
+
+    def _unshrunk(self, exposures: Exposures) -> Values:
+        """What each subject's samples say with the pull of the population taken out again."""
+        prior, own = exposures.moments(exposures.population), exposures.moments(exposures.own)
+        draws, fixed = exposures.ensemble.draws, prior.variance < 1e-6
+        share = np.where(fixed, 1, 1 - own.variance / np.maximum(prior.variance, 1e-12))
+        told = (share * _LARGEST_VARIANCE > own.variance) & (prior.mean > -600)
+        share = np.where(told, share, np.nan)
+        logs = prior.mean + (own.mean - prior.mean) / share + np.log(self.factors[1])
+        errors = np.sqrt(own.variance / share)[:, None] * self.context.rng(
+            "estimates", self.spec.name
+        ).standard_normal((len(logs), len(draws)))
+        shared = (
+            np.nan_to_num(prior.slopes + (own.slopes - prior.slopes) / share[:, None]) @ draws.T
+        )
+        if self.theirs and self.theirs.spec.data == self.spec.table and told.any():
+            shared = spread.at_worst(
+                shared, np.sqrt(np.nanmean(prior.variance + own.variance / share))
+            )
+        errors += shared
+        errors -= errors.mean(axis=1, keepdims=True)
+        self.population = (prior.mean + np.log(self.factors[1]))[:, None] + prior.slopes @ draws.T
+        if not fixed.all():
+            shrinkage = 100 * (
+                1 - np.sqrt(np.mean(1 - own.variance[~fixed] / prior.variance[~fixed]).clip(0))
+            )
+            self.notes.append(
+                f"Individual estimates are shrunk by {shrinkage:.0f}%. That was undone, "
+                "and each carries its error."
+            )
+        values = np.exp(logs[:, None] + errors)
+        if self.spec.compare == "difference":
+            values = np.exp(logs)[:, None] * (1 + errors)
+        return Values(np.exp(logs), values.std(axis=1), values, JOINT)
+
+    def _of_regimens(self, fields: Fields) -> None:
+        """A row is one regimen: the mean of its n subjects, or of all if it has an error."""
+        stage, spec, self.fields = self.ours, self.spec, fields
+        assert stage is not None
+        table = stage.view(
+            fields.table.with_column("ID", np.arange(len(fields))), {}, fields.whole.name
+        )
+        if not table.has("AMT") and not table.has("DOSE"):
+            raise InputError(
+                f"stage {stage.name!r} needs each row's dose, and {table.name} has no "
+                "column AMT or DOSE."
+            )
+        amount = optional_numbers(table, "AMT" if table.has("AMT") else "DOSE")
+        table = datasets.with_numbers(table, {"AMT": amount, "TIME": 0.0, "EVID": 1.0, "N": 1.0})
+        cohort = self._cohort(stage, spec.predicted, table, False)
+        n = (
+            np.inf
+            if spec.observed.states_error
+            else np.nan_to_num(fields.numbers(spec.observed.n or 1.0), nan=1).clip(1)[:, None]
+        )
+
+        def sides() -> tuple[Values, None]:
+            exposures = Exposures(cohort, stage.ensemble)
+            drawn = exposures.drawn(exposures.population, self._rng(stage)).T * self.factors[0]
+            means = spread.systematic(drawn, stage.ensemble.draws)
+            drawn = np.maximum(
+                means + (drawn - means) / np.sqrt(n), 1e-3 * drawn.mean(axis=1, keepdims=True)
+            )
+            exact = not stage.ensemble.names and spec.observed.states_error
+            return Values(drawn.mean(axis=1), np.zeros(len(drawn))) if exact else from_draws(
+                drawn, JOINT
+            ), None
+
+        self.sides = sides
+
+    def run(self, earlier: Sequence[Run]) -> Run:
+        context, stages = self.context, [one for one in (self.ours, self.theirs) if one]
+        pairs = pair_up(self.spec, context.files, context.seed, self.fields, self.sides())
+        uncertain = np.hstack([one.ensemble.draws for one in stages])
+        notes = [*(one.basis for one in stages), *self.notes]
+        if not pairs.used.any():
+            return Run(pairs, pairs, notes=notes)
+        is_exposure = self.metric and all(
+            self._output(one, side) == one.output
+            for one, side in ((self.ours, self.spec.predicted), (self.theirs, self.spec.observed))
+            if one
+        )
+        if is_exposure:
+            population = None if self.population is None else self.population[pairs.used]
+            found = carry_exposure(pairs, str(self.metric), context, uncertain, population)
+        else:
+            found = self._from_same_stage(pairs, earlier, uncertain)
+        return replace(found, notes=[*notes, *found.notes])
+
+    def _from_same_stage(self, pairs: Pairs, earlier: Sequence[Run], uncertain: Floats) -> Run:
+        """Another output of one model, in the same subjects: their replicates are joint.
+
+        The split rests on how the fitted variances compare, whose uncertainty is not drawn. So it
+        gives sizes, and the tests stay with the whole residual.
+        """
+        draws = spread.replicates_of(
+            pairs, self.context.k, self.context.rng("noise", self.spec.name)
+        )
+        rungs, key = (
+            [Rung("", draws)],
+            (self.spec.predicted.stage, self.spec.table, self.spec.where),
+        )
+        for run in reversed(earlier) if self.is_sampled else ():
+            spec = run.pairs.spec
+            if (
+                (spec.predicted.stage, spec.table, spec.where) == key
+                and spec.observed.stage is None
+                and run.pairs.used.any()
+            ):
+                inherited, null = (np.nan_to_num(part) for part in within_draws(run.pairs, pairs))
+                if inherited.any():
+                    rungs.append(Rung(spec.name, draws + inherited[:, None] - null))
+                    break
+        return Run(pairs, pairs, rungs, spread.held_fixed(rungs[-1].draws, uncertain))
+
+
+def carry_exposure(
+    pairs: Pairs, metric: str, context: Context, uncertain: Floats, population: Floats | None = None
+) -> Run:
+    """Test it against what was seen upstream, and pass on what it saw.
+
+    `population` holds the observed stage's own log predictions for these subjects.
+    """
+    spec, comparison, levels = pairs.spec, pairs.comparison, context.levels(metric)
+    rng, stage = context.rng("noise", spec.name), spec.predicted.stage or spec.name
+    draws, observed = (
+        spread.replicates_of(pairs, context.k, rng),
+        comparison.natural(comparison.observed),
+    )
+    if not (observed > 0).all() or not (comparison.natural(draws).mean(axis=1) > 0).all():
+        return Run(
+            pairs,
+            pairs,
+            notes=["Some exposures are not positive, so nothing is carried on from here."],
+        )
+    natural = comparison.natural(draws)
+    logs = (
+        np.log(np.maximum(natural, natural.mean(axis=1, keepdims=True) / 100))
+        if comparison.scale != "log"
+        else draws
+    )
+    residual, stated = np.log(observed) - logs.mean(axis=1), spread.held_fixed(logs, uncertain)
+    noise, ratio = spread.missing_scatter(pairs, residual, stated, context.k, rng)
+    table, own = pairs.fields.table.take(pairs.used), levels.of(stage)
+
+    def moved(by: Floats | float) -> Floats:
+        return draws + by if comparison.scale == "log" else draws * np.exp(by)
+
+    steps = [(name, level(table)) for name, level in levels.since(stage)]
+    rungs = [Rung("", draws), *(Rung(name, moved(by)) for name, by in steps)]
+    final = steps[-1][1] if steps else 0.0
+    untouched = len(rungs) == 1 and pairs.predicted.draws is None
+    tested = pairs if untouched else spread.with_draws(pairs, moved(final + noise))
+    weight = 1 / ((logs + noise).var(axis=1) + 1e-12)
+    levels.observed.append(
+        (
+            spec.name,
+            added(
+                own, smoothed(comparison.design, np.log(observed)[:, None] - logs - noise, weight)
+            ),
+        )
+    )
+    if population is not None and spec.observed.stage:
+        gap = population - spread.systematic(
+            logs,
+            context.stages[stage].ensemble.draws if stage in context.stages else uncertain[:, :0],
+        )
+        joined = added(own, smoothed(comparison.design, gap, weight)), len(levels.observed) - 1
+        levels.stages[spec.observed.stage] = joined
+    message = (
+        f"The rows scatter {number(ratio, 2)} times as widely as predicted. Patterns are "
+        "judged against their own scatter."
+    )
+    fixed = None if untouched else spread.held_fixed(moved(noise), uncertain)
+    return Run(
+        pairs,
+        tested,
+        rungs,
+        fixed,
+        cautions=[Caution("spread_understated", spec.name, message)] * (ratio > 1),
+    )

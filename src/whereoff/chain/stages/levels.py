@@ -1,0 +1,150 @@
+"""What an interface observed, as a correction that later predictions can be run with.
+
+A replicate's correction is the observed minus that replicate. It takes out the stage's own
+uncertainty, which a later prediction shares, and puts the interface's sampling error in its place.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from whereoff.readers.cells import label_key
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats
+from whereoff.trial.outcomes import Endpoint
+from whereoff.trial.simulator import Adjustment
+
+Level = Callable[[Table], Floats | float]
+"""For each row of a table and each replicate, the log of a fold change in exposure."""
+
+
+def conditions(design: pd.DataFrame, other: Table | None = None) -> tuple[Floats, Floats]:
+    """Regressors for the design's rows and the other table's, from the columns that both have.
+
+    Labels make cells, and a cell that was not studied gets the mean of those that were. A number
+    counts by its log, and only over the range that was studied.
+    """
+    shared = [name for name in design if other is None or other.has(name)]
+    labels = [name for name in shared if design[name].dtype == object]
+    ours, theirs = (
+        [tuple(label_key(str(cell)) for cell in row) for row in zip(*columns, strict=True)]
+        or [()] * n
+        for columns, n in (
+            ([design[name] for name in labels], len(design)),
+            ([other.labels(name) for name in labels] if other else [], len(other) if other else 0),
+        )
+    )
+    cells = list(dict.fromkeys(ours))
+    known, wanted = (
+        np.array([[key == cell for cell in cells] for key in own], float).reshape(-1, len(cells))
+        for own in (ours, theirs)
+    )
+    wanted[~wanted.any(axis=1)] = known.mean(axis=0)
+    for name in shared:
+        x = design[name].to_numpy()
+        if (
+            name not in labels
+            and (x > 0).all()
+            and x.max() > x.min()
+            and len(x) > 2 * known.shape[1] + 2
+        ):
+            centre = np.log(x).mean()
+            new = (
+                other.numbers(name).clip(x.min(), x.max())
+                if other and other.is_numeric(name)
+                else np.full(len(wanted), np.nan)
+            )
+            known, wanted = (
+                np.column_stack([known, np.log(x) - centre]),
+                np.column_stack([wanted, np.nan_to_num(np.log(new) - centre)]),
+            )
+    return known, wanted
+
+
+def smoothed(design: pd.DataFrame, values: Floats, weight: Floats) -> Level:
+    """`values` are the interface's rows by replicates."""
+    found: dict[int, tuple[Table, Floats]] = {}
+
+    def at(table: Table) -> Floats:
+        if id(table) not in found:
+            (known, wanted), root = conditions(design, table), np.sqrt(weight)[:, None]
+            found[id(table)] = (
+                table,
+                wanted @ (np.linalg.pinv(known * root, 1e-8) @ (values * root)),
+            )
+        return found[id(table)][1]
+
+    return at
+
+
+def _none(_: Table) -> float:
+    return 0.0
+
+
+@dataclass
+class Levels:
+    """Of one exposure metric along the chain, each against the first stage's prediction."""
+
+    observed: list[tuple[str, Level]] = field(default_factory=list)
+    stages: dict[str, tuple[Level, int]] = field(default_factory=dict)
+    """Each stage's own level, and how many interfaces came before it joined the chain."""
+
+    def of(self, stage: str) -> Level:
+        """A stage that no interface ties to the earlier ones is taken to agree with them."""
+        last = self.observed[-1][1] if self.observed else _none
+        return self.stages.setdefault(stage, (last, len(self.observed)))[0]
+
+    def rungs(self, stage: str) -> list[tuple[str, Level]]:
+        """What turns the stage's exposure into the first prediction, then into each observed."""
+        own = self.of(stage)
+        return [(name, added(level, own, -1)) for name, level in [("", _none), *self.observed]]
+
+    def since(self, stage: str) -> list[tuple[str, Level]]:
+        """The rungs that were observed once the stage had joined."""
+        return self.rungs(stage)[1 + self.stages[stage][1] :]
+
+
+def added(a: Level, b: Level, sign: int = 1) -> Level:
+    return lambda table: a(table) + sign * b(table)
+
+
+def as_adjustment(level: Level) -> Adjustment:
+    def adjust(subjects: Table, draws: slice, exposure: Floats) -> Floats:
+        logs = level(subjects)
+        return exposure * np.exp(logs[:, draws].T) if isinstance(logs, np.ndarray) else exposure
+
+    return adjust
+
+
+def recalibration(endpoint: Endpoint, observed: Floats, draws: Floats, size: Floats) -> Adjustment:
+    """An offset and a slope on the link scale, by which the response model meets what was seen.
+
+    `size` is the number of subjects in each row.
+    """
+    if endpoint.link_name == "identity" or endpoint.error == "lognormal":
+        observed, draws = endpoint.link(observed), endpoint.link(draws)
+        link = mean = draws.mean(axis=1)
+        slope, variance = np.ones(len(link)), draws.var(axis=1)
+    else:
+        mean = draws.mean(axis=1).clip(1e-3, 1 - 1e-3 if endpoint.error == "binary" else None)
+        link = endpoint.link(mean)
+        slope = mean * (1 - mean) if endpoint.error == "binary" else mean
+        variance = slope / size
+    centre, varies = (
+        link.mean(),
+        link.std() > 0.3 * np.sqrt(np.median(variance / slope**2) / len(link)) and len(link) > 2,
+    )
+    terms = np.column_stack([np.ones(len(link)), (link - centre) * varies])
+    weight = slope**2 / np.maximum(variance, 1e-300)
+    smoother = np.linalg.pinv(terms.T * weight @ terms) @ (terms.T * weight / slope)
+    fitted = smoother @ (observed - mean)
+    for _ in range(30 * (mean is not link)):
+        fitted = (fitted + smoother @ (observed - endpoint.mean(link + terms @ fitted))).clip(-5, 5)
+    offset, tilt = fitted[:, None] - smoother @ (draws - mean[:, None])
+
+    def adjust(_: Table, some: slice, values: Floats) -> Floats:
+        return values + offset[some, None] + tilt[some, None] * (values - centre)
+
+    return adjust

@@ -1,0 +1,254 @@
+"""The stages that are model files. Each is read at once, and fitted when first needed."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.inputs import Files
+from whereoff.chain.stage_spec import Stage
+from whereoff.chain.stages import datasets, uncertainty
+from whereoff.chain.stages.cohort import Cohort, Exposures
+from whereoff.chain.stages.uncertainty import StageFit
+from whereoff.comparison.target import Target, Window
+from whereoff.comparison.units import conversion
+from whereoff.engine.layout import input_names
+from whereoff.engine.solver import TOLERANCE
+from whereoff.estimation.ensemble import Ensemble
+from whereoff.estimation.study import Study, prepare
+from whereoff.model.model import read_model
+from whereoff.model.spec import Parameter
+from whereoff.patterns.findings import Caution
+from whereoff.readers.observations import optional_numbers
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError, prefixed, suggest
+from whereoff.runtime.progress import report
+from whereoff.runtime.seeds import generator
+from whereoff.trial.exposure import metric_of, unit_of
+from whereoff.trial.simulator import EXPOSURE, Kinetics
+
+_MEDIAN, _SD, _ERROR, _SCALE = (f"{EXPOSURE}_{part}" for part in ("MEDIAN", "SD", "ERROR", "SCALE"))
+
+
+class ModelStage:
+    def __init__(
+        self, spec: Stage, files: Files, k: int, seed: int, source: "ModelStage | None"
+    ) -> None:
+        """`source` is the stage that gives a response its exposure."""
+        self.spec, self.name, self.files, self.k, self.seed, self.source = (
+            spec,
+            spec.name,
+            files,
+            k,
+            seed,
+            source,
+        )
+        self.model = read_model(files.folder / str(spec.model))
+        files.sources.append(self.model.source)
+        self.output = self.observation(spec.output)
+        self.partners: list[ModelStage] = []
+        """The stages that were fitted to subjects of the same data, this one among them."""
+        self.cautions: list[Caution] = []
+        self.kinetics = self._kinetics() if source else None
+        self._rng = generator(seed, "values", spec.name)
+        self._imported = None
+        if spec.estimates:
+            self._imported = uncertainty.imported(
+                spec, self.model, files.fit(spec.estimates), k, self._rng
+            )
+        self._data = self._laid_out(files.dataset(spec.data)) if spec.data else None
+
+    def observation(self, wanted: str | None) -> str:
+        names = list(self.model.spec.observations)
+        if wanted is not None and wanted not in names:
+            raise InputError(
+                f"{self.model.source.name} does not observe {wanted}. {suggest(wanted, names)}"
+            )
+        return wanted or names[0]
+
+    def _kinetics(self) -> Kinetics:
+        source, wanted = self.source, self.spec.exposure
+        assert source is not None and wanted is not None
+        if EXPOSURE not in self.model.covariates:
+            raise InputError(
+                f"it takes an exposure from stage {source.name!r}, but "
+                f"{self.model.source.name} does not use the name {EXPOSURE}."
+            )
+        check_population(
+            (f"stage {self.name!r}", self.spec.population),
+            (f"stage {source.name!r}", source.spec.population),
+        )
+        window: Window = (wanted.window[0], wanted.window[1])
+        named = Target(wanted.metric, window=window).spelt_out()
+        metric = metric_of(named)
+        factor = unit_factor(source, source.output, metric, wanted.unit, f"stage {self.name!r}")
+        return Kinetics(source.model, source.output, metric, window, factor)
+
+    def view(self, table: Table, where: dict[str, list[float | str]], user: str) -> Table:
+        """`user` names whoever gave the table, for a message."""
+        source = self.source if self.source and not table.has(EXPOSURE) else None
+        table = datasets.seen_by([self.spec, *([source.spec] if source else [])], table, where)
+        datasets.check_columns(table, self.spec, self.model, user, [EXPOSURE] * bool(source))
+        if source:
+            datasets.check_columns(table, source.spec, source.model, user)
+            if not table.has("AMT"):
+                raise InputError(
+                    f"stage {source.name!r} needs doses, and {user} has neither a column "
+                    f"AMT nor one named {EXPOSURE}."
+                )
+        return table
+
+    def cohort(self, table: Table) -> Cohort | None:
+        """None where the table gives the exposures, or the model takes none."""
+        if self.kinetics is None or table.has(EXPOSURE):
+            return None
+        one = self.kinetics
+        return Cohort(
+            table,
+            one.model,
+            one.output,
+            one.metric,
+            one.window,
+            datasets.has_samples(table, one.model),
+        )
+
+    def study(self, table: Table) -> Study:
+        """A response model's exposure is 0 here, and is added for each replicate."""
+        if self.spec.kind == "response":
+            table = datasets.without_doses(table)
+            table = (
+                datasets.with_numbers(table, {EXPOSURE: 0.0})
+                if self.kinetics and not table.has(EXPOSURE)
+                else table
+            )
+        return prepare(table, self.model, TOLERANCE)
+
+    def _laid_out(self, whole: Table) -> tuple[Table, Study, Cohort | None]:
+        table = self.view(whole, self.spec.where, whole.name)
+        return table, self.study(table), self.cohort(table)
+
+    @property
+    def ids(self) -> list[str]:
+        """Of the subjects that it is fitted to."""
+        return list(self._data[1].bound.design.ids) if self._data else []
+
+    @cached_property
+    def fit(self) -> tuple[StageFit, Floats | None] | None:
+        """Also how each row's log exposure moves with the source's uncertain values."""
+        if self._data is None:
+            return None
+        (table, study, cohort), slopes = self._data, None
+        if cohort and self.source and self.kinetics:
+            exposures = Exposures(cohort, self.source.ensemble)
+            own, subject = exposures.moments(exposures.own), cohort.rows.subject
+            study = self._with_errors(
+                table,
+                np.exp(own.mean[subject]) * self.kinetics.factor,
+                np.sqrt(own.variance[subject]),
+            )
+            slopes = own.slopes[subject[study.bound.design.row]]
+        elif table.has(EXPOSURE) and table.has(_SD):
+            study = self._with_errors(
+                table, table.numbers(EXPOSURE), np.nan_to_num(optional_numbers(table, _SD))
+            )
+        report(f"Fitting {self.name}")
+        with prefixed(f"stage {self.name!r}"):
+            fit = uncertainty.fit_stage(study, self.seed)
+        if not fit.confirmed:
+            self.cautions.append(
+                Caution(
+                    "not_confirmed", self.name, "No restart found the optimum of its fit again."
+                )
+            )
+        return fit, slopes
+
+    def _with_errors(self, table: Table, median: Floats, sd: Floats) -> Study:
+        """Each subject's exposure is a random effect with its own conditional distribution."""
+        added = {
+            _ERROR: Parameter(
+                value=0.0, transform="none", fixed=True, subject_sd=1.0, fixed_sd=True
+            ),
+            _SCALE: Parameter(value=1.0, fixed=True),
+        }
+        line = f"{EXPOSURE} = {_SCALE} * {_MEDIAN} * exp({_SD} * {_ERROR})"
+        model = self.model.revised(
+            equations=f"{self.model.spec.equations}\n{line}\n",
+            parameters=self.model.spec.parameters | added,
+        )
+        return prepare(
+            datasets.with_numbers(datasets.without_doses(table), {_MEDIAN: median, _SD: sd}),
+            model,
+            TOLERANCE,
+        )
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        if self.fit is None:
+            return self._imported or uncertainty.from_priors(self.model, self.k, self._rng)
+        (fit, slopes), linear = self.fit, self.fit[0].linear
+        if len(self.partners) > 1:
+            draws = uncertainty.bootstrap_draws(fit, self._resamples(), self._rng)
+        else:
+            draws = uncertainty.normal_draws(fit.covariance, self.k, self._rng)
+        if slopes is not None and self.source:
+            # Had the source's values been others, so would the exposures, and with them this fit.
+            moved = linear.by_slot[:, [input_names(linear.fitted.model).index(_SCALE)]] * slopes
+            draws = (
+                draws
+                - self.source.ensemble.draws @ (fit.covariance @ linear.weighted_design.T @ moved).T
+            )
+        return Ensemble(self.model, draws, fit.names, linear.fitted.values())
+
+    def _resamples(self) -> pd.DataFrame:
+        ids = list(dict.fromkeys(name for one in self.partners for name in one.ids))
+        rng = generator(self.seed, "bootstrap", str(self.spec.data))
+        return pd.DataFrame(
+            rng.multinomial(len(ids), np.full(len(ids), 1 / len(ids)), self.k), columns=ids
+        )
+
+    @property
+    def basis(self) -> str:
+        """Where its uncertainty comes from."""
+        if self.spec.data:
+            others = [repr(one.name) for one in self.partners if one is not self]
+            paired = (
+                f", and its covariance with {' and '.join(others)} from a paired bootstrap"
+                * bool(others)
+            )
+            return (
+                f"Stage {self.name!r} was fitted to {self.spec.data}. Its uncertainty is that "
+                f"of its fixed effects{paired}."
+            )
+        if self.spec.estimates:
+            return (
+                f"Stage {self.name!r} takes {', '.join(self.ensemble.names)} and their "
+                f"uncertainty from {self.spec.estimates}."
+            )
+        stated = f"the priors of {', '.join(self.ensemble.names)}" if self.ensemble.names else None
+        return f"Stage {self.name!r} has its file's values" + (
+            f", as uncertain as {stated} say." if stated else ", held fixed."
+        )
+
+
+def check_population(*sides: tuple[str, str | None]) -> None:
+    (first, ours), (second, theirs) = sides
+    if ours and theirs and ours.strip().casefold() != theirs.strip().casefold():
+        raise InputError(
+            f"{first} is for the population {ours!r}, and {second} for {theirs!r}. "
+            "If one is meant to carry over to the other, give both the same label."
+        )
+
+
+def unit_factor(
+    stage: ModelStage, output: str, metric: str | None, wanted: str | None, user: str
+) -> float:
+    """From the stage's own unit to the one that `user` asks for."""
+    own = unit_of(metric, stage.model, output)
+    factor = conversion(own, wanted) if own and wanted else 1.0
+    if factor is None:
+        raise InputError(
+            f"stage {stage.name!r} gives {metric or output} in {own}, and {user} takes "
+            f"{wanted}, which do not convert."
+        )
+    return factor

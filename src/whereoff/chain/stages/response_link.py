@@ -1,0 +1,289 @@
+"""An interface at which a response stage predicts what was seen in a cohort."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.inputs import Fields
+from whereoff.chain.pairs import Pairs, pair_up
+from whereoff.chain.runs import ExposureError, Run, Rung, middle_95, two_sided
+from whereoff.chain.sides import Values, from_draws
+from whereoff.chain.spec import Interface
+from whereoff.chain.stages import spread
+from whereoff.chain.stages.cohort import Exposures
+from whereoff.chain.stages.levels import as_adjustment, recalibration
+from whereoff.chain.stages.links import JOINT, Context, check_targets, fields_of, one_target
+from whereoff.comparison.target import Target
+from whereoff.estimation import terms
+from whereoff.estimation.ensemble import Predictor
+from whereoff.patterns.sample import PROBABILITY
+from whereoff.readers.observations import optional_numbers
+from whereoff.readers.table import from_frame
+from whereoff.runtime.arrays import Floats, dense_codes
+from whereoff.runtime.errors import InputError
+from whereoff.trial.outcomes import Endpoint
+from whereoff.trial.simulator import EXPOSURE, Adjustment
+
+OWN_EXPOSURE = "the subjects' own exposures"
+_EVENT_BINS = 4
+
+
+def judged_as(spec: Interface, endpoint: Endpoint, target: Target, typical: float) -> Interface:
+    """A discrete outcome is judged against its replicates, with the margin as a difference."""
+    margin = spec.margin
+    if endpoint.error in ("binary", "count", "tte"):
+        slope = typical * (1 - typical) if endpoint.error == "binary" else typical
+        margin = (
+            spec.margin
+            if spec.margin and spec.family == "normal"
+            else max(np.log(spec.margin or 2) * slope, 1e-9)
+        )
+        spec = spec.model_copy(update={"compare": "difference"})
+    predicted = spec.predicted.model_copy(
+        update={"unit": target.unit, "population": target.population}
+    )
+    return spec.model_copy(update={"family": "normal", "margin": margin, "predicted": predicted})
+
+
+def as_discrete(pairs: Pairs, endpoint: Endpoint, unit: str) -> Pairs:
+    if endpoint.error not in ("binary", "count", "tte"):
+        return pairs
+    return replace(
+        pairs,
+        comparison=replace(pairs.comparison, outcome="count"),
+        unit=np.full(len(pairs.unit), unit, object),
+    )
+
+
+class ResponseLink:
+    def __init__(self, spec: Interface, context: Context) -> None:
+        self.context, self.stage = context, context.stages[str(spec.predicted.stage)]
+        stage, column = self.stage, spec.observed.value
+        if spec.table is None or not isinstance(column, str) or spec.observed.states_error:
+            raise InputError(
+                "a response stage needs a table, and on the observed side only the "
+                "column of its outcomes as value."
+            )
+        whole = context.files.dataset(spec.table)
+        self.table = stage.view(whole.renamed({"DV": column}), spec.where, whole.name)
+        self.study, self.cohort = stage.study(self.table), stage.cohort(self.table)
+        design, output = (
+            self.study.bound.design,
+            stage.observation(spec.predicted.output or stage.output),
+        )
+        observation = stage.model.spec.observations[output]
+        self.endpoint, own = (
+            Endpoint(observation.error),
+            design.rows.endpoint[design.row] == list(stage.model.spec.observations).index(output),
+        )
+        self.seen, self.expected = (
+            np.flatnonzero(own & (self.study.data.kind != kind))
+            for kind in (terms.CUMULATIVE, terms.HAZARD)
+        )
+        if not len(self.seen):
+            raise InputError(f"{whole.name} has no observation of {output}.")
+        self.fields = fields_of(self.table, design.row[self.seen], design.rows.subject)
+        stated = one_target(spec.predicted, self.fields)
+        self.target = replace(
+            stated, unit=observation.unit, population=stated.population or stage.spec.population
+        )
+        check_targets(spec, self.target, one_target(spec.observed, self.fields))
+        self.spec = spec.model_copy(update={"id": spec.id or "ID"})
+
+    def _means(
+        self, exposure: Floats | None, link: Adjustment | None, typical: bool = False
+    ) -> Floats:
+        """Replicates by rows. With `typical`, at the estimates and with no random effects."""
+        predictor = Predictor(self.stage.ensemble, self.study.bound)
+        eta = predictor.random_effects(
+            1 if typical else self.context.k, self.context.rng("response", self.spec.name)
+        ) * (not typical)
+        columns = {} if exposure is None else {EXPOSURE: exposure}
+        values = predictor(eta, None if typical else self.stage.ensemble.draws, columns)
+        mean = self.study.bound.noise(predictor.truth).centred(values[..., None])[
+            :, self.expected, 0
+        ]
+        self.endpoint.check(mean, self.stage.model)
+        return (
+            self.endpoint.mean(link(self.table, slice(None), self.endpoint.link(mean)))
+            if link
+            else mean
+        )
+
+    def _exposures(self) -> tuple[list[tuple[str, Floats | None]], Floats | None, float]:
+        """Each rung's, by replicates and subjects; each subject's estimate; and their shrinkage."""
+        stage, context, design = self.stage, self.context, self.study.bound.design
+        first = design.row[design.first[:-1]]
+        if not (self.cohort and stage.source and stage.kinetics):
+            sd = np.nan_to_num(optional_numbers(self.table, f"{EXPOSURE}_SD"))[first]
+            if not self.table.has(EXPOSURE) or not sd.any():
+                return [("", None)], None, 0.0
+            errors = sd * context.rng("exposure", self.spec.name).standard_normal(
+                (context.k, len(sd))
+            )
+            return [("", self.table.numbers(EXPOSURE)[first] * np.expm1(errors))], None, 0.0
+        exposures, subject = Exposures(self.cohort, stage.source.ensemble), design.subject_codes
+        subjects, factor = (
+            fields_of(self.table, first, design.rows.subject).whole,
+            stage.kinetics.factor,
+        )
+        population = (
+            exposures.drawn(exposures.population, context.rng("exposure", self.spec.name))[
+                :, subject
+            ]
+            * factor
+        )
+        levels = context.levels(stage.kinetics.metric).rungs(stage.source.name)
+        rungs = [
+            (name, as_adjustment(level)(subjects, slice(None), population))
+            for name, level in levels
+        ]
+        informed = exposures.own.informed[subject]
+        if not informed.any():
+            return [*rungs], np.median(rungs[-1][1], axis=0), 0.0
+        own = (
+            exposures.drawn(exposures.own, context.rng("own exposure", self.spec.name))[:, subject]
+            * factor
+        )
+        given, prior = exposures.moments(exposures.own), exposures.moments(exposures.population)
+        estimate = np.where(
+            informed, np.exp(given.mean[subject]) * factor, np.median(rungs[-1][1], axis=0)
+        )
+        left = given.variance[subject][informed].sum() / max(
+            prior.variance[subject][informed].sum(), 1e-300
+        )
+        return (
+            [*rungs, (OWN_EXPOSURE, np.where(informed, own, rungs[-1][1]))],
+            np.where(estimate > 1e-200, estimate, 0),
+            float(100 * (1 - np.sqrt(max(1 - left, 0)))),
+        )
+
+    def run(self, _: Sequence[Run]) -> Run:
+        context, stage, study, endpoint = self.context, self.stage, self.study, self.endpoint
+        (exposures, estimates, shrinkage), earlier = (
+            self._exposures(),
+            context.response.setdefault(stage.name, []),
+        )
+        means = [(name, self._means(exposure, None)) for name, exposure in exposures]
+        given = len(means) - 1
+        means += [(name, self._means(exposures[-1][1], link)) for name, link in earlier]
+        subject, observed = (
+            study.bound.design.subject[self.seen],
+            study.observations.value[study.bound.design.row[self.seen]],
+        )
+        fields, spec, size = self.fields, self.spec, study.bound.population.group_size[self.seen]
+        if estimates is not None:
+            fields = replace(fields, whole=fields.whole.with_column(EXPOSURE, estimates[subject]))
+        if fields.whole.has(EXPOSURE):
+            spec = spec.model_copy(update={"by": list(dict.fromkeys([*spec.by, EXPOSURE]))})
+        if endpoint.error == "tte":
+            fields, spec, cells = _event_cells(fields, spec)
+            observed, size, means = (
+                observed @ cells,
+                np.ones(cells.shape[1]),
+                [(name, mean @ cells) for name, mean in means],
+            )
+        outcomes = [(name, self._outcomes(mean, size)) for name, mean in means]
+        spec = judged_as(spec, endpoint, self.target, float(means[-1][1].mean()))
+        sides = from_draws(outcomes[0][1], JOINT), Values(observed, np.zeros(len(observed)))
+        pairs = as_discrete(
+            pair_up(spec, context.files, context.seed, fields, sides),
+            endpoint,
+            PROBABILITY if endpoint.error == "binary" else "events",
+        )
+        notes = [one.basis for one in (stage.source if self.cohort else None, stage) if one]
+        if not pairs.used.any():
+            return Run(pairs, pairs, notes=notes)
+        rungs = [Rung(name, spread.on_scale(pairs, draws)) for name, draws in outcomes]
+        seen = pairs.observed.value[pairs.used]
+        earlier.append(
+            (
+                spec.name,
+                recalibration(endpoint, seen, outcomes[given][1][pairs.used], size[pairs.used]),
+            )
+        )
+        uncertain = np.hstack([one.ensemble.draws for one in (stage, stage.source) if one])
+        error = None
+        if shrinkage and estimates is not None and endpoint.error != "tte":
+            naive = self._means(estimates[None], None, typical=True)[0][pairs.used]
+            error = _exposure_error(
+                shrinkage, estimates[subject][pairs.used], naive, seen, outcomes[-1][1][pairs.used]
+            )
+            notes.append(
+                "Each subject's exposure is drawn from its conditional distribution, and "
+                "not taken as known."
+            )
+        tested = spread.with_draws(pairs, rungs[-1].draws)
+        return Run(
+            pairs,
+            tested,
+            rungs,
+            spread.held_fixed(rungs[-1].draws, uncertain),
+            notes=notes,
+            exposure_error=error,
+        )
+
+    def _outcomes(self, mean: Floats, size: Floats) -> Floats:
+        """Rows by replicates, censored as the data were. Events in a time at risk are counts."""
+        uniform = self.context.rng("outcomes", self.spec.name).random(mean.shape).clip(1e-15)
+        if self.endpoint.error == "tte":
+            return Endpoint("count").outcome(mean, size, uniform).T
+        study, rows = self.study, self.study.bound.design.row[self.seen]
+        errors = study.bound.population.error_terms(
+            Predictor(self.stage.ensemble, study.bound).truth.errors
+        )
+        limit = np.where(
+            study.data.side[self.seen] == 1,
+            study.observations.value[rows],
+            study.observations.lloq[rows],
+        )
+        return np.fmax(self.endpoint.outcome(mean, errors[self.seen], uniform, size), limit).T
+
+
+def _event_cells(fields: Fields, spec: Interface) -> tuple[Fields, Interface, Floats]:
+    """Events are set against the hazard run up, summed by condition and quarter of exposure."""
+    frame = pd.DataFrame(
+        {
+            name: fields.numbers(name) if fields.table.is_numeric(name) else fields.labels(name)
+            for name in spec.by
+        },
+        range(len(fields)),
+    )
+    keys = [
+        np.ceil(_EVENT_BINS * own.rank(pct=True))
+        if own.dtype.kind == "f" and own.nunique() > _EVENT_BINS
+        else own
+        for _, own in frame.items()
+    ]
+    cell = (
+        dense_codes(frame.groupby(keys, dropna=False).ngroup().to_numpy())
+        if keys
+        else np.zeros(len(frame), int)
+    )
+    how = {name: "median" if own.dtype.kind == "f" else "first" for name, own in frame.items()}
+    rows = frame.assign(ROWS=1).groupby(cell).agg(how | {"ROWS": "sum"})
+    summed = Fields(from_frame(rows, fields.whole.name), np.ones(len(rows), bool), {})
+    return (
+        summed,
+        spec.model_copy(update={"id": None, "cluster": None, "time": None}),
+        np.eye(len(rows))[cell],
+    )
+
+
+def _exposure_error(
+    shrinkage: float, estimate: Floats, naive: Floats, observed: Floats, draws: Floats
+) -> ExposureError | None:
+    dosed = estimate > 0
+    x = np.log(estimate[dosed]) - np.log(estimate[dosed]).mean() if dosed.sum() > 2 else np.zeros(0)
+    if not x @ x > 1e-12:
+        return None
+    slopes = x @ (np.column_stack([observed, draws]) - naive[:, None])[dosed] / (x @ x)
+    return ExposureError(
+        shrinkage,
+        float(slopes[0]),
+        float(slopes[1:].mean()),
+        middle_95(slopes[1:]),
+        two_sided(slopes[0], slopes[1:]),
+    )

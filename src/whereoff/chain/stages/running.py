@@ -1,0 +1,115 @@
+"""Run a chain that has stages. Everything is laid out and checked before anything is fitted."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from whereoff.chain.inputs import Files
+from whereoff.chain.pairs import pair_up
+from whereoff.chain.runs import Run
+from whereoff.chain.spec import Chain, Interface
+from whereoff.chain.stage_spec import Stage
+from whereoff.chain.stages.exposure_link import ExposureLink, carry_exposure
+from whereoff.chain.stages.links import Context, one_target
+from whereoff.chain.stages.models import ModelStage
+from whereoff.chain.stages.response_link import ResponseLink
+from whereoff.chain.stages.trial_link import TrialLink
+from whereoff.runtime.errors import InputError, prefixed, suggest
+from whereoff.runtime.jobs import one_blas_thread
+from whereoff.runtime.progress import report
+from whereoff.trial.exposure import metric_of
+
+
+class Link(Protocol):
+    def run(self, earlier: Sequence[Run]) -> Run: ...
+
+
+class TableLink:
+    """An interface between two tables. With `carries`, later stages are run with what it saw."""
+
+    def __init__(self, spec: Interface, context: Context) -> None:
+        self.context, self.pairs = context, pair_up(spec, context.files, context.seed)
+        self.metric = None
+        if spec.carries:
+            targets = [
+                one_target(side, self.pairs.fields) for side in (spec.predicted, spec.observed)
+            ]
+            self.metric = metric_of(targets[0] if targets[0].metric else targets[1])
+
+    def run(self, _: Sequence[Run]) -> Run:
+        if self.metric is None or not self.pairs.used.any():
+            return Run(self.pairs, self.pairs)
+        return carry_exposure(self.pairs, self.metric, self.context, np.zeros((self.context.k, 0)))
+
+
+def laid_out(chain: Chain, files: Files, seed: int, file: str) -> tuple[Context, list[Link]]:
+    specs = {one.name: one for one in chain.stage}
+    stages: dict[str, ModelStage] = {}
+    for spec in chain.stage:
+        with prefixed(f"{file}, stage {spec.name!r}"):
+            source = (
+                _earlier(stages, spec.exposure.stage, ("pk", "pbpk")) if spec.exposure else None
+            )
+            if spec.response:
+                _earlier(stages, spec.response, ("response",))
+            if spec.model:
+                stages[spec.name] = ModelStage(spec, files, chain.draws, seed, source)
+    for one in stages.values():
+        alike = (
+            other for other in stages.values() if one.spec.data and other.spec.data == one.spec.data
+        )
+        one.partners = [other for other in alike if set(other.ids) & set(one.ids)]
+    context, links = Context(files, chain.draws, seed, stages), []
+    for interface in chain.interface:
+        with prefixed(f"{file}, interface {interface.name!r}"):
+            links.append(_link(interface, specs, context))
+    return context, links
+
+
+def run_chain(chain: Chain, files: Files, seed: int, file: str) -> list[Run]:
+    (context, links), runs = laid_out(chain, files, seed, file), list[Run]()
+    with one_blas_thread():
+        for interface, link in zip(chain.interface, links, strict=True):
+            report(f"Running {interface.name}")
+            with prefixed(f"{file}, interface {interface.name!r}"):
+                runs.append(link.run(runs))
+    runs[0].cautions.extend(caution for one in context.stages.values() for caution in one.cautions)
+    return runs
+
+
+def _earlier(stages: Mapping[str, ModelStage], name: str, kinds: tuple[str, ...]) -> ModelStage:
+    fitting = [one.name for one in stages.values() if one.spec.kind in kinds]
+    if name not in fitting:
+        choices = suggest(name, fitting) if fitting else "Add one above it."
+        raise InputError(f"{name!r} is no earlier {kinds[0]} stage with a model file. {choices}")
+    return stages[name]
+
+
+def _link(spec: Interface, stages: Mapping[str, Stage], context: Context) -> Link:
+    for side in (spec.predicted, spec.observed):
+        if side.stage is not None and side.stage not in stages:
+            raise InputError(f"there is no stage {side.stage!r}. {suggest(side.stage, stages)}")
+    ours, theirs = (stages.get(side.stage or "") for side in (spec.predicted, spec.observed))
+    if theirs and (
+        theirs.kind not in ("pk", "pbpk")
+        or theirs.profile
+        or (ours and ours.kind not in ("pk", "pbpk"))
+    ):
+        raise InputError(
+            f"stage {theirs.name!r} cannot be observed here. Only a PK model can, against "
+            "another prediction of exposure."
+        )
+    if ours and ours.profile:
+        side = spec.predicted.model_copy(
+            update={
+                "profile": ours.profile,
+                "population": spec.predicted.population or ours.population,
+            }
+        )
+        spec, ours = spec.model_copy(update={"predicted": side, "carries": "exposure"}), None
+    if ours and ours.kind == "trial":
+        return TrialLink(spec, ours, context)
+    if ours and ours.kind == "response":
+        return ResponseLink(spec, context)
+    return ExposureLink(spec, context) if ours or theirs else TableLink(spec, context)

@@ -1,0 +1,59 @@
+"""What was measured in a dataset's subjects, and replicates of it at the same times."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from whereoff.comparison.target import Window
+from whereoff.engine.simulation import with_errors
+from whereoff.estimation.ensemble import Predictor
+from whereoff.estimation.study import Study
+from whereoff.runtime.arrays import Bools, Floats, Ints, rows_of
+from whereoff.trial.exposure import first_doses
+
+_SLACK = 0.02
+"""How far, as a share of a window's edge, an actual time may stray from it."""
+
+
+def replicated(study: Study, predictor: Predictor, eta: Floats, rng: np.random.Generator) -> Floats:
+    """Joint replicates by predicted values, censored as the data were."""
+    noise, design = study.bound.noise(predictor.truth), study.bound.design
+    mean = noise.centred(predictor(eta, predictor.ensemble.draws)[..., None])[..., 0]
+    drawn = with_errors(study.bound, mean, noise.errors, rng.standard_normal(mean.shape), rng)
+    limit = np.where(
+        study.data.side == 1,
+        study.observations.value[design.row],
+        study.observations.lloq[design.row],
+    )
+    return np.fmax(drawn, limit)
+
+
+@dataclass(frozen=True)
+class Summariser:
+    """A metric of each subject's own samples. Areas are linear trapezoids."""
+
+    metric: str
+    samples: Sequence[Ints]
+    """For each subject that has enough, its predicted values within the window."""
+    time: Floats
+
+    def __call__(self, values: Floats) -> Floats:
+        """From replicates by predicted values, to subjects by replicates."""
+        return np.array([self._of(values[:, own], self.time[own]) for own in self.samples])
+
+    def _of(self, values: Floats, time: Floats) -> Floats:
+        if self.metric in ("AUC", "average"):
+            return np.asarray(np.trapezoid(values, time)) / (
+                np.ptp(time) if self.metric == "average" else 1
+            )
+        return values.max(axis=1) if self.metric == "Cmax" else values[:, -1]
+
+
+def summariser(study: Study, wanted: Bools, metric: str, window: Window | None) -> Summariser:
+    design, (start, end) = study.bound.design, window or (0.0, np.inf)
+    time = design.time - first_doses(design.rows)[design.rows.subject[design.row]]
+    inside = np.flatnonzero(wanted & (time >= start * (1 - _SLACK)) & (time <= end * (1 + _SLACK)))
+    samples = [inside[own] for own in rows_of(design.subject[inside])] if len(inside) else []
+    enough = [own for own in samples if np.ptp(time[own]) > 0 or metric not in ("AUC", "average")]
+    return Summariser(metric, enough, time)

@@ -1,0 +1,84 @@
+"""Which part of a prediction's spread is its uncertainty, and which the subjects' scatter."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from whereoff.chain.pairs import Pairs
+from whereoff.chain.sides import from_draws
+from whereoff.chain.stages.levels import conditions
+from whereoff.chain.stages.links import JOINT
+from whereoff.comparison.predictive import Draws
+from whereoff.runtime.arrays import Floats, dense_codes
+
+
+def systematic(draws: Floats, uncertain: Floats) -> Floats:
+    """The part of the replicates that follows the `uncertain` values, with their mean."""
+    basis = np.linalg.svd(
+        np.column_stack([np.ones(len(uncertain)), uncertain]), full_matrices=False
+    )
+    kept = basis.U[:, 1e-9 * basis.S[0] < basis.S]
+    return draws @ kept @ kept.T
+
+
+def held_fixed(draws: Floats, uncertain: Floats) -> Floats:
+    """Each row's SD if those values were known."""
+    left, spare = (
+        draws - systematic(draws, uncertain),
+        max(len(uncertain) - uncertain.shape[1] - 1, 1),
+    )
+    return np.sqrt((left**2).sum(axis=1) / spare)
+
+
+def at_worst(shared: Floats, sd: float) -> Floats:
+    """An error that the rows share, as large as it acts if it goes with their own errors of `sd`.
+
+    Values that were fitted to these very subjects err together with them.
+    """
+    u, s, vt = np.linalg.svd(shared, full_matrices=False)
+    return u * np.sqrt(s**2 + 2 * s * sd * np.sqrt(shared.shape[1])) @ vt
+
+
+def replicates_of(pairs: Pairs, k: int, rng: np.random.Generator) -> Floats:
+    """Of any interface's comparison, on its own scale."""
+    predictive = pairs.comparison.predictive
+    if isinstance(predictive, Draws):
+        return np.resize(predictive.values.T, (k, len(predictive.mean))).T
+    noise = rng.standard_normal((len(predictive.mean), k))
+    return predictive.mean[:, None] + np.nan_to_num(predictive.sd)[:, None] * (
+        noise - noise.mean(axis=1, keepdims=True)
+    )
+
+
+def missing_scatter(
+    pairs: Pairs, residual: Floats, stated: Floats, k: int, rng: np.random.Generator
+) -> tuple[Floats, float]:
+    """Noise that brings the rows' `stated` SDs up to their scatter within conditions.
+
+    Also the ratio of the two, where it is beyond chance. A PBPK model often states no variability.
+    """
+    terms, subject = conditions(pairs.comparison.design)[0], dense_codes(pairs.comparison.subject)
+    left = residual - terms @ np.linalg.lstsq(terms, residual)[0]
+    spare, units = len(left) - np.linalg.matrix_rank(terms), subject.max() + 1
+    if spare < 2:
+        return np.zeros((len(left), k)), 1.0
+    df, seen, given = max(min(spare, units - 1), 1), left @ left / spare, np.mean(stated**2)
+    excess = np.sqrt(max(seen - given, 0) * df / rng.chisquare(df, k))
+    noise = rng.standard_normal((units, k))[subject] * excess
+    clear = seen * df / special.chdtri(df, 0.001) > given > 0
+    return noise - noise.mean(axis=1, keepdims=True), float(np.sqrt(seen / given)) if clear else 1.0
+
+
+def on_scale(pairs: Pairs, draws: Floats) -> Floats:
+    """From replicates of all the interface's rows, to those of its comparison."""
+    own = draws[pairs.used]
+    return np.log(np.maximum(own, 1e-300)) if pairs.comparison.scale == "log" else own
+
+
+def with_draws(pairs: Pairs, draws: Floats) -> Pairs:
+    """Against other replicates of the same rows."""
+    whole = np.full((len(pairs.reason), draws.shape[1]), np.nan)
+    whole[pairs.used] = pairs.comparison.natural(draws)
+    comparison = replace(pairs.comparison, predictive=Draws(draws))
+    return replace(pairs, comparison=comparison, predicted=from_draws(whole, JOINT))

@@ -1,0 +1,312 @@
+"""An interface at which a trial is simulated: as planned, with each deviation, and as run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.counts import as_share
+from whereoff.chain.inputs import Fields, read_fields
+from whereoff.chain.pairs import Pairs, pair_up
+from whereoff.chain.runs import CONDUCT, Resimulated, Run, Rung, middle_95, two_sided
+from whereoff.chain.side_tables import bind
+from whereoff.chain.sides import Values, from_draws, read_side
+from whereoff.chain.spec import Interface
+from whereoff.chain.stage_spec import Stage
+from whereoff.chain.stages import datasets, spread
+from whereoff.chain.stages.conduct import audited
+from whereoff.chain.stages.levels import as_adjustment
+from whereoff.chain.stages.links import JOINT, Context, check_targets, one_target
+from whereoff.chain.stages.models import check_population
+from whereoff.chain.stages.response_link import as_discrete, judged_as
+from whereoff.comparison.target import show
+from whereoff.patterns.family import ALPHA
+from whereoff.patterns.findings import Caution
+from whereoff.patterns.sample import PROBABILITY
+from whereoff.readers.table import Table, from_frame
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.progress import report
+from whereoff.trial import audit
+from whereoff.trial.outcomes import Endpoint
+from whereoff.trial.simulator import EXPOSURE, Layout, Scenario, Trial, simulate
+
+
+class TrialLink:
+    def __init__(self, spec: Interface, stage: Stage, context: Context) -> None:
+        self.stage, self.context, self.response = (
+            stage,
+            context,
+            context.stages[str(stage.response)],
+        )
+        response, source, user = self.response, self.response.source, f"stage {stage.name!r}"
+        check_population(
+            (user, stage.population), (f"stage {response.name!r}", response.spec.population)
+        )
+        if response.kinetics and response.kinetics.window[1] > (
+            timing := stage.planned.timing or 0
+        ):
+            raise InputError(
+                f"stage {response.name!r} takes the exposure over "
+                f"{show(response.kinetics.window)}, and {user} reads its endpoint at {timing:g} h."
+            )
+        records = context.files.dataset(stage.records) if stage.records else None
+        column = (
+            spec.observed.value
+            if spec.table is None and isinstance(spec.observed.value, str)
+            else "DV"
+        )
+        self.audit = audited(stage, spec, records, column, context.files)
+        columns = {**(source.spec.columns if source else {}), **response.spec.columns}
+        pool = self.audit.planned.subjects
+        columns = {
+            name: value for name, value in columns.items() if pool is None or not pool.has(name)
+        } | stage.columns
+        output = response.observation(spec.predicted.output or response.output)
+        self.trial = Trial(
+            stage.arms,
+            self.audit.planned,
+            response.model,
+            output,
+            response.kinetics,
+            columns,
+            context.seed,
+        )
+        for practice in (self.audit.planned, self.audit.actual):
+            for one in filter(None, [source, response]):
+                datasets.check_columns(
+                    self.trial.subjects(practice),
+                    one.spec,
+                    one.model,
+                    user,
+                    [EXPOSURE] * bool(source),
+                )
+        Layout(self.trial, self.audit.planned)
+        observation = response.model.spec.observations[output]
+        self.endpoint, self.is_share = (
+            Endpoint(observation.error),
+            observation.error in ("binary", "tte"),
+        )
+        self.spec = spec
+        self.fields, self.observed, self.n = (
+            self._of_records(records, column)
+            if spec.table is None and isinstance(spec.observed.value, str)
+            else self._of_table()
+        )
+        self.arm = audit.arms_of(self.fields.table, stage.arms)
+        self.fields.table.refuse(
+            pd.Series(self.arm).duplicated().to_numpy(),
+            "ARM",
+            "a second time. Give one row for each arm.",
+        )
+        stated, seen = (one_target(side, self.fields) for side in (spec.predicted, spec.observed))
+        self.target = replace(
+            stated,
+            unit=None if self.is_share else observation.unit,
+            population=stated.population or stage.population,
+        )
+        check_targets(spec, self.target, seen)
+
+    def _of_table(self) -> tuple[Fields, Values, Floats]:
+        spec, files = self.spec, self.context.files
+        fields, side = read_fields(spec, files), spec.observed
+        if spec.table:
+            files.sources += fields.whole.sources(fields.dropped)
+        elif len(self.stage.arms) == 1:
+            fields = Fields(
+                from_frame(pd.DataFrame({"ARM": [self.stage.arms[0].name]}), "the chain file"),
+                fields.used,
+                {},
+            )
+        else:
+            raise InputError("give the arms' results as a table, with a column ARM.")
+        values = read_side(
+            bind(side, spec, fields, files), spec, fields, files, None, self.context.rng("arms")
+        )
+        n = fields.numbers(side.n)
+        if side.events is not None:
+            values = values.times(1 / (n if side.n is not None else np.ones(len(n))))
+        elif self.is_share:
+            values = values.times(as_share([target.unit for target in fields.targets(side)]))
+        fields.refuse(
+            self.is_share & ((values.value < 0) | (values.value > 1)),
+            "value",
+            side.events or side.value,
+            'but a share lies in 0 to 1. For percent, add unit = "%".',
+        )
+        return fields, values, n
+
+    def _of_records(self, records: Table | None, column: str) -> tuple[Fields, Values, Floats]:
+        """Each arm's mean, by the rules that the simulation follows."""
+        if records is None:
+            raise InputError(
+                "give the arms' results as a table, or subject-level records in stage "
+                f"{self.stage.name!r}."
+            )
+        conduct, value = self.audit.actual.conduct, records.numbers(column)
+        records.refuse(
+            self.is_share & np.isfinite(value) & ~np.isin(value, (0, 1)),
+            column,
+            "but this outcome is 0 or 1.",
+        )
+        rescued = (
+            audit.flags_of(records, "RESCUE") == 1
+            if records.has("RESCUE")
+            else np.zeros(len(value), bool)
+        )
+        for rule, who in ((conduct.missingness, np.isnan(value)), (conduct.rescue, rescued)):
+            if rule.counts_as != "observed":
+                value = np.where(
+                    who, rule.counts_as if isinstance(rule.counts_as, float) else np.nan, value
+                )
+        if records.has("ANALYSED"):
+            value = np.where(audit.flags_of(records, "ANALYSED") == 1, value, np.nan)
+        elif conduct.population.least_adherence and records.has("ADHERENCE"):
+            value = np.where(
+                audit.shares_of(records, "ADHERENCE") >= conduct.population.least_adherence,
+                value,
+                np.nan,
+            )
+        by_arm = (
+            pd.Series(value)
+            .groupby(audit.arms_of(records, self.stage.arms))
+            .agg(["mean", "sem", "count"])
+        )
+        arms = [self.stage.arms[i] for i in by_arm.index]
+        frame = pd.DataFrame(
+            {
+                "ARM": [one.name for one in arms],
+                "DOSE": [one.dose for one in arms],
+                "N": by_arm["count"].to_numpy(),
+            }
+        )
+        fields = Fields(from_frame(frame, records.name), np.ones(len(arms), bool), {})
+        return (
+            fields,
+            Values(by_arm["mean"].to_numpy(), by_arm["sem"].fillna(0).to_numpy()),
+            frame["N"].to_numpy(float),
+        )
+
+    def _scenarios(self) -> tuple[list[tuple[str, Scenario]], int]:
+        """The rungs, of which there are so many, and then each deviation alone."""
+        context, response, planned = self.context, self.response, self.audit.planned
+        found = [("", Scenario(planned))]
+        if response.source and response.kinetics:
+            levels = context.levels(response.kinetics.metric).rungs(response.source.name)
+            found = [(name, Scenario(planned, as_adjustment(level))) for name, level in levels]
+        found += [
+            (name, replace(found[-1][1], link=link))
+            for name, link in context.response.get(response.name, [])
+        ]
+        given = found[-1][1]
+        found += [(CONDUCT, replace(given, practice=self.audit.actual))] * bool(self.audit.items)
+        alone = [
+            (item, replace(given, practice=planned.taking(item, self.audit.actual)))
+            for item in self.audit.deviations
+        ]
+        return [*found, *alone], len(found)
+
+    def run(self, _: Sequence[Run]) -> Run:
+        context, response, source = self.context, self.response, self.response.source
+        (scenarios, rungs), kinetics = self._scenarios(), source.ensemble if source else None
+        ensemble = response.ensemble
+        report(f"Simulating {self.stage.name}")
+        results = simulate(self.trial, kinetics, ensemble, [one for _, one in scenarios])
+        if any(np.isnan(one.mean).mean() > 0.01 for one in results):
+            raise InputError("in many simulated trials, no subject of some arm is left to analyse.")
+        means = [
+            np.where(np.isnan(one.mean), np.nanmean(one.mean, axis=0), one.mean).T[self.arm]
+            for one in results
+        ]
+        endpoint = Endpoint("binary") if self.is_share else self.endpoint
+        spec = judged_as(self.spec, endpoint, self.target, float(means[rungs - 1].mean()))
+        spec = spec.model_copy(update={"by": list(dict.fromkeys(["ARM", *spec.by]))})
+        sides = from_draws(means[0], JOINT), Values(self.observed.value, np.zeros(len(self.arm)))
+        pairs = as_discrete(
+            pair_up(spec, context.files, context.seed, self.fields, sides),
+            endpoint,
+            PROBABILITY if self.is_share else "events",
+        )
+        notes = [one.basis for one in (source, response) if one]
+        if not pairs.used.any():
+            return Run(pairs, pairs, notes=notes, conduct=self.audit.items)
+        run = results[rungs - 1]
+        fixed = np.sqrt(np.nanmean(run.variance / np.maximum(run.analysed, 1), axis=0))[self.arm]
+        scaled = [
+            (name, spread.on_scale(pairs, own))
+            for (name, _), own in zip(scenarios, means, strict=True)
+        ]
+        noise = self._further_noise(pairs, fixed, means[rungs - 1].mean(axis=1))
+        weights, given = self._weights(pairs), rungs - 1 - bool(self.audit.items)
+        named = [
+            ("as planned", scaled[given][1]),
+            *((f"{name} alone", own) for name, own in scaled[rungs:]),
+        ]
+        named += [("as run", scaled[rungs - 1][1])] * bool(self.audit.items)
+        idle = (
+            f"The trial differs in {item}, but nothing says what that does, so it was not "
+            "simulated."
+            for item in self.audit.idle
+        )
+        relative = (
+            means[rungs - 1].mean(axis=1)
+            if pairs.comparison.scale == "log"
+            else np.ones(len(fixed))
+        )
+        return Run(
+            pairs,
+            spread.with_draws(pairs, scaled[rungs - 1][1] + noise),
+            [Rung(*one) for one in scaled[:rungs]],
+            np.hypot((fixed / relative)[pairs.used], noise.std(axis=1)),
+            weights,
+            notes,
+            [Caution("not_simulated", spec.name, message) for message in idle],
+            self.audit.items,
+            [_resimulated(name, pairs, own + noise, weights) for name, own in named],
+        )
+
+    def _further_noise(self, pairs: Pairs, fixed: Floats, predicted: Floats) -> Floats:
+        """Where an arm's own error is larger than that of its simulations."""
+        factor = np.divide(
+            pairs.observed.value,
+            self.observed.value,
+            out=np.ones(len(fixed)),
+            where=self.observed.value != 0,
+        )
+        own = (
+            np.sqrt(predicted * (1 - predicted) / np.maximum(self.n, 1))
+            if self.is_share
+            else self.observed.se * factor
+        )
+        more = np.sqrt(np.maximum(np.nan_to_num(own) ** 2 - fixed**2, 0)) / (
+            predicted if pairs.comparison.scale == "log" else 1
+        )
+        noise = self.context.rng("noise", self.spec.name).standard_normal(
+            (int(pairs.used.sum()), self.context.k)
+        )
+        return more[pairs.used, None] * (noise - noise.mean(axis=1, keepdims=True))
+
+    def _weights(self, pairs: Pairs) -> Floats:
+        """The mean of the arms that have a dose, less the control arm if one is named."""
+        arms = [self.stage.arms[i] for i in self.arm[pairs.used]]
+        control = np.array(
+            [one.name.casefold() == str(self.stage.control).casefold() for one in arms]
+        )
+        n = np.array([one.n * (one.dose > 0) for one in arms]) * ~control
+        n = n if n.any() else 1.0 * ~control if not control.all() else 2.0 * control
+        return n / n.sum() - control * (not control.all())
+
+
+def _resimulated(name: str, pairs: Pairs, draws: Floats, weights: Floats) -> Resimulated:
+    observed, summed = pairs.comparison.observed, weights @ draws
+    value = float(weights @ observed)
+    tail, arms = (
+        two_sided(value, summed),
+        [two_sided(*one) for one in zip(observed, draws, strict=True)],
+    )
+    z = (value - summed.mean()) / summed.std(ddof=1) if summed.std() else np.nan
+    compatible = tail > ALPHA / 2 and min(arms) > ALPHA / 2 / len(arms)
+    return Resimulated(
+        name, value, float(summed.mean()), middle_95(summed), float(z), tail, compatible
+    )

@@ -1,0 +1,1 @@
+"""A trial: its design, its conduct, and its simulation."""

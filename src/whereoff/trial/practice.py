@@ -1,0 +1,85 @@
+"""How a trial is run: its stated conduct, with recorded values in the place of some of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import special
+
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Bools, Floats, Ints
+from whereoff.trial.spec import Conduct, Selective
+
+ITEMS = tuple(Conduct.model_fields)
+
+
+@dataclass(frozen=True)
+class Practice:
+    conduct: Conduct
+    recorded: Mapping[str, list[Floats]] = field(default_factory=dict)
+    """By item and then by arm, the values that subjects are drawn from."""
+    subjects: Table | None = None
+    """Their covariates. The population item changes these too."""
+
+    def taking(self, item: str, other: "Practice") -> "Practice":
+        """With this one item as it is in the other."""
+        recorded = {name: own for name, own in self.recorded.items() if name != item}
+        return Practice(
+            self.conduct.model_copy(update={item: getattr(other.conduct, item)}),
+            recorded | ({item: other.recorded[item]} if item in other.recorded else {}),
+            other.subjects if item == "population" else self.subjects,
+        )
+
+    def of_subjects(self, item: str, arm: Ints, uniform: Floats) -> Floats:
+        """Each subject's value of an item, from its own uniform number."""
+        if item in self.recorded:
+            found = np.empty(uniform.shape)
+            for i, values in enumerate(self.recorded[item]):
+                own = uniform[..., arm == i]
+                found[..., arm == i] = np.sort(values)[(own * len(values)).astype(int)]
+            return found
+        conduct = self.conduct
+        if item == "dosing":
+            return np.where(uniform < conduct.dosing.share, conduct.dosing.factor, 1.0)
+        stated = {"adherence": conduct.adherence.rate, "timing": conduct.timing or 0.0}
+        return np.full(
+            uniform.shape, stated[item] if item in stated else getattr(conduct, item).share
+        )
+
+    def with_recorded(self, item: str, values: list[Floats]) -> "Practice":
+        return replace(self, recorded={**self.recorded, item: values})
+
+
+def doses_taken(rate: Floats, run: float | None, uniform: Floats) -> Bools:
+    """`uniform` has a number for each dose of each subject. With `run`, misses come in runs."""
+    if run is None:
+        return uniform < rate[..., None]
+    # A two-state process in balance. At a low rate, runs must be longer than was asked for.
+    resume = np.minimum(1 / run, rate / np.maximum(1 - rate, 1e-12))
+    stay = 1 - resume * (1 - rate) / np.maximum(rate, 1e-12)
+    taken = np.empty(uniform.shape, bool)
+    taken[..., 0] = uniform[..., 0] < rate
+    for dose in range(1, uniform.shape[-1]):
+        taken[..., dose] = uniform[..., dose] < np.where(taken[..., dose - 1], stay, resume)
+    return taken
+
+
+def selected(
+    rule: Selective, share: Floats, outcome: Floats, binary: bool, uniform: Floats
+) -> Bools:
+    """Subjects at this `share` on average, with the rule's odds in their outcome."""
+    if rule.odds == 1 or not share.any():
+        return uniform < share
+    score = np.log(rule.odds) * (
+        outcome if binary else (outcome - outcome.mean()) / (outcome.std() or 1)
+    )
+    chance = np.zeros(share.shape)
+    for wanted in np.unique(share[0][share[0] > 0]):
+        own, low, high = score[:, share[0] == wanted], -40.0, 40.0
+        for _ in range(30):
+            level = (low + high) / 2
+            low, high = (
+                (level, high) if special.expit(level + own[:200]).mean() < wanted else (low, level)
+            )
+        chance[:, share[0] == wanted] = special.expit(level + own)
+    return uniform < chance

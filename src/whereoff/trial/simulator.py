@@ -1,0 +1,331 @@
+"""Simulated trials: subjects take their doses or miss them, respond, and are analysed or lost.
+
+Every scenario of a trial uses the same random numbers, so that their difference is not noise.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from whereoff.comparison.target import Window
+from whereoff.engine.design import classify, lay_out
+from whereoff.engine.simulation import bind, cumulative_output
+from whereoff.estimation.ensemble import Ensemble, Predictor
+from whereoff.model.model import Model
+from whereoff.readers.table import Table, from_frame
+from whereoff.runtime.arrays import Floats, Ints
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.seeds import generator
+from whereoff.trial.exposure import Meter, meter
+from whereoff.trial.outcomes import Endpoint
+from whereoff.trial.practice import Practice, doses_taken, selected
+from whereoff.trial.spec import MAX_DOSES, Arm, Selective
+
+_DOSES_AT_ONCE = 2_000_000
+_READ_TIMES = 5
+EXPOSURE = "EXPOSURE"
+
+Adjustment = Callable[[Table, slice, Floats], Floats]
+"""Takes the subjects, which draws are meant, and values by draws and subjects; returns new ones."""
+
+
+@dataclass(frozen=True)
+class Kinetics:
+    """What turns doses into the exposure that the response model takes."""
+
+    model: Model
+    output: str
+    metric: str
+    window: Window
+    factor: float = 1.0
+    """To the unit that the response model takes."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    practice: Practice
+    exposure: Adjustment | None = None
+    link: Adjustment | None = None
+    """Of the response, on its link scale."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    arms: Sequence[Arm]
+    planned: Practice
+    response: Model
+    endpoint: str
+    kinetics: Kinetics | None
+    """Without it, the response model takes the mean dose taken as its DOSE."""
+    columns: Mapping[str, float | str] = field(default_factory=dict)
+    seed: int = 1
+
+    @cached_property
+    def arm(self) -> Ints:
+        return np.repeat(np.arange(len(self.arms)), [one.n for one in self.arms])
+
+    @cached_property
+    def doses(self) -> Ints:
+        """By arm."""
+        timing = self.planned.conduct.timing or 0
+        counts = [
+            one.doses or max(int(np.ceil(timing / one.interval - 1e-9)), 1) for one in self.arms
+        ]
+        if max(counts) > MAX_DOSES:
+            raise InputError(
+                f"an arm has {max(counts):,} doses, more than the limit of {MAX_DOSES:,}."
+            )
+        return np.array(counts)
+
+    def subjects(self, practice: Practice) -> Table:
+        """One row each. The same virtual subjects take part in every trial."""
+        frame, pool = pd.DataFrame(index=range(len(self.arm))), practice.subjects
+        if pool is not None:
+            rng = generator(self.seed, "subjects")
+            picks = [np.resize(rng.permutation(len(pool)), one.n) for one in self.arms]
+            frame = pool.with_known_names().iloc[np.concatenate(picks)].reset_index(drop=True)
+            frame = frame.drop(
+                columns=["EVID", "MDV", "RATE", "SS", "CMT", "DVID", "N"], errors="ignore"
+            )
+        table = from_frame(frame.assign(ID=np.arange(len(frame)) + 1), "the trial's subjects")
+        stated = [{**self.columns, **one.columns} for one in self.arms]
+        for name in dict.fromkeys(name for own in stated for name in own):
+            mine = table.cells(name) if table.has(name) else [None] * len(table)
+            table = table.with_column(
+                name,
+                [
+                    own.get(name, old)
+                    for own, old in zip((stated[i] for i in self.arm), mine, strict=True)
+                ],
+            )
+        by_arm = {"ARM": [one.name for one in self.arms], "DOSE": [one.dose for one in self.arms]}
+        for name, values in by_arm.items():
+            table = table.with_column(name, np.array(values, object)[self.arm])
+        return table
+
+
+class Layout:
+    """A trial's subjects and reading times, laid out for its two models."""
+
+    def __init__(self, trial: Trial, practice: Practice) -> None:
+        self.trial, self.subjects = trial, trial.subjects(practice)
+        planned = trial.planned.conduct.timing or 0.0
+        recorded = np.concatenate(
+            practice.recorded.get("timing", [np.array([practice.conduct.timing or planned])])
+        )
+        self.times = np.unique(np.quantile(recorded, (np.arange(_READ_TIMES) + 0.5) / _READ_TIMES))
+        self.active = np.array([one.dose > 0 for one in trial.arms])[trial.arm]
+        self.meter = self._meter(planned) if trial.kinetics and self.active.any() else None
+        n, model = len(trial.arm), trial.response
+        table = self.subjects.take(np.arange(n).repeat(len(self.times)))
+        filled: dict[str, Any] = {
+            "TIME": np.tile(self.times, n),
+            "DVID": trial.endpoint,
+            "EVID": 0,
+            "AMT": 0,
+        }
+        for name, values in (filled | {EXPOSURE if trial.kinetics else "DOSE": 0.0}).items():
+            table = table.with_column(name, np.broadcast_to(values, len(table)))
+        rows, every = classify(table, model, "labels"), np.arange(len(table))
+        integral = cumulative_output(model, rows.endpoint)
+        self.response = bind(
+            model,
+            lay_out(rows, model, every, np.where(integral < 0, rows.endpoint, integral), rows.time),
+        )
+
+    def _meter(self, planned: float) -> Meter:
+        trial, kinetics = self.trial, self.trial.kinetics
+        assert kinetics is not None
+        table, arm = self.subjects.take(self.active), trial.arm[self.active]
+        regimen = {
+            "AMT": [one.dose for one in trial.arms],
+            "II": [one.interval for one in trial.arms],
+            "ADDL": trial.doses - 1,
+        }
+        for name, values in {
+            **regimen,
+            "TIME": 0.0 * trial.doses,
+            "EVID": 1 + 0 * trial.doses,
+        }.items():
+            table = table.with_column(name, np.array(values)[arm])
+        start, end = kinetics.window
+        # A window that ends with the trial moves with the reading; an earlier one stays.
+        moves = (
+            self.times - planned if np.isclose(end, planned) else np.minimum(self.times - end, 0)
+        )
+        windows = [(max(start + move, 0) if start else 0.0, end + move) for move in moves]
+        return meter(
+            classify(table, kinetics.model),
+            kinetics.model,
+            kinetics.output,
+            kinetics.metric,
+            windows,
+        )
+
+
+class Results(NamedTuple):
+    """Trials by arms."""
+
+    mean: Floats
+    variance: Floats
+    """Between the subjects who are analysed."""
+    analysed: Floats
+
+
+def simulate(
+    trial: Trial, kinetics: Ensemble | None, response: Ensemble, scenarios: Sequence[Scenario]
+) -> list[Results]:
+    """One trial for each draw of the ensembles, under each scenario."""
+    layouts: dict[object, Layout] = {}
+    keys = [
+        (id(s.practice.subjects), s.practice.conduct.timing, id(s.practice.recorded.get("timing")))
+        for s in scenarios
+    ]
+    for key, scenario in zip(keys, scenarios, strict=True):
+        layouts[key] = layouts.get(key) or Layout(trial, scenario.practice)
+    parts: list[list[Results]] = [[] for _ in scenarios]
+    for batch in _batches(trial, kinetics, response):
+        for own, key, scenario in zip(parts, keys, scenarios, strict=True):
+            own.append(batch.run(layouts[key], scenario))
+    return [Results(*map(np.vstack, zip(*own, strict=True))) for own in parts]
+
+
+def _batches(trial: Trial, kinetics: Ensemble | None, response: Ensemble) -> Iterator["_Batch"]:
+    step = max(_DOSES_AT_ONCE // (len(trial.arm) * trial.doses.max()), 1)
+    for start in range(0, len(response.draws), step):
+        yield _Batch(
+            trial, kinetics, response, slice(start, min(start + step, len(response.draws)))
+        )
+
+
+class _Batch:
+    """Some trials, with their random numbers."""
+
+    def __init__(
+        self, trial: Trial, kinetics: Ensemble | None, response: Ensemble, draws: slice
+    ) -> None:
+        self.trial, self.kinetics, self.response, self.draws = trial, kinetics, response, draws
+        self.shape = (draws.stop - draws.start, len(trial.arm))
+        self.endpoint = Endpoint(trial.response.spec.observations[trial.endpoint].error)
+        self._uniforms: dict[str, Floats] = {}
+        self._exposures: dict[tuple[object, ...], Floats] = {}
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        return generator(self.trial.seed, "trial", purpose, self.draws.start)
+
+    def uniform(self, purpose: str) -> Floats:
+        if purpose not in self._uniforms:
+            rng, doses = self._rng(purpose), (*self.shape, self.trial.doses.max())
+            self._uniforms[purpose] = (
+                rng.random(doses, np.float32)
+                if purpose == "doses"
+                else rng.random(self.shape).clip(1e-15)
+            )
+        return self._uniforms[purpose]
+
+    def run(self, layout: Layout, scenario: Scenario) -> Results:
+        practice, conduct = scenario.practice, scenario.practice.conduct
+
+        def value(item: str) -> Floats:
+            return practice.of_subjects(item, self.trial.arm, self.uniform(f"value of {item}"))
+
+        def chosen(item: str, rule: Selective, outcome: Floats) -> np.ndarray:
+            binary = self.endpoint.error in ("binary", "tte")
+            return selected(rule, value(item), outcome, binary, self.uniform(item))
+
+        due = np.arange(self.trial.doses.max()) < self.trial.doses[self.trial.arm, None]
+        taken = doses_taken(value("adherence"), conduct.adherence.run, self.uniform("doses")) & due
+        read = np.abs(value("timing")[..., None] - layout.times).argmin(axis=-1)
+        other = self.uniform("comedication") < value("comedication")
+        dosing = (
+            conduct.dosing,
+            conduct.adherence,
+            *(id(practice.recorded.get(item)) for item in ("dosing", "adherence")),
+        )
+
+        def outcome(taken: np.ndarray, key: object, shift: Floats | float) -> Floats:
+            exposure = self._exposure(layout, taken, value("dosing"), (id(layout), *dosing, key))
+            exposure = np.take_along_axis(exposure, read[..., None], axis=-1)[..., 0]
+            exposure = exposure * np.where(other, conduct.comedication.exposure, 1)
+            return self._outcome(
+                layout, scenario, exposure, read, other * conduct.comedication.effect + shift
+            )
+
+        found = outcome(taken, None, 0.0)
+        rescued, lost = (
+            chosen("rescue", conduct.rescue, found),
+            chosen("missingness", conduct.missingness, found),
+        )
+        stops = lost.any() and conduct.missingness.counts_as == "observed"
+        if stops:
+            last = self.uniform("stopping") * self.trial.doses[self.trial.arm]
+            taken = taken & ~(lost[..., None] & (np.arange(due.shape[1]) > last[..., None]))
+        if stops or (rescued.any() and conduct.rescue.effect):
+            found = outcome(taken, object() if stops else None, rescued * conduct.rescue.effect)
+        analysed = self.uniform("population") >= conduct.population.excluded
+        if conduct.population.least_adherence:
+            analysed &= (
+                taken.sum(axis=-1) >= conduct.population.least_adherence * due.sum(axis=-1) - 1e-9
+            )
+        for rule, who in ((conduct.missingness, lost), (conduct.rescue, rescued)):
+            if isinstance(rule.counts_as, float):
+                found = np.where(who, rule.counts_as, found)
+            analysed &= ~who | (rule.counts_as != "missing")
+        arms = 1.0 * (self.trial.arm[:, None] == np.arange(len(self.trial.arms)))
+        counts = analysed @ arms
+        mean, square = (
+            np.where(analysed, one, 0) @ arms / np.where(counts > 0, counts, np.nan)
+            for one in (found, found**2)
+        )
+        return Results(
+            mean, np.maximum(square - mean**2, 0) * counts / np.maximum(counts - 1, 1), counts
+        )
+
+    def _exposure(
+        self, layout: Layout, taken: np.ndarray, dosing: Floats, key: tuple[object, ...]
+    ) -> Floats:
+        """Trials by subjects by reading times."""
+        if key in self._exposures:
+            return self._exposures[key]
+        trial, found = self.trial, np.zeros((*self.shape, len(layout.times)))
+        if trial.kinetics is None:
+            mean = taken.sum(axis=-1) / trial.doses[trial.arm] * dosing
+            found += (mean * np.array([one.dose for one in trial.arms])[trial.arm])[..., None]
+        elif layout.meter and self.kinetics:
+            predictor, active = Predictor(self.kinetics, layout.meter.bound), layout.active
+            eta = predictor.random_effects(self.shape[0], self._rng("kinetics"))
+            shares = taken[:, active] * dosing[:, active, None].astype(np.float32)
+            values = predictor(eta, self.kinetics.draws[self.draws], taken=shares)
+            found[:, active] = np.maximum(layout.meter(values), 0) * trial.kinetics.factor
+        self._exposures[key] = found
+        return found
+
+    def _outcome(
+        self, layout: Layout, scenario: Scenario, exposure: Floats, read: Ints, shift: Floats
+    ) -> Floats:
+        if scenario.exposure:
+            exposure = scenario.exposure(layout.subjects, self.draws, exposure)
+        predictor, name = (
+            Predictor(self.response, layout.response),
+            EXPOSURE if self.trial.kinetics else "DOSE",
+        )
+        eta = predictor.random_effects(self.shape[0], self._rng("response"))
+        columns = {name: exposure} if name in self.trial.response.covariates else {}
+        values = predictor(eta, self.response.draws[self.draws], columns).reshape(*self.shape, -1)
+        values = values.cumsum(axis=-1) if self.endpoint.error == "tte" else values
+        mean = np.take_along_axis(values, read[..., None], axis=-1)[..., 0]
+        self.endpoint.check(mean, self.trial.response)
+        if scenario.link or shift.any():
+            link = self.endpoint.link(mean)
+            mean = self.endpoint.mean(
+                (scenario.link(layout.subjects, self.draws, link) if scenario.link else link)
+                + shift
+            )
+        errors = layout.response.population.error_terms(predictor.truth.errors)[
+            :: len(layout.times)
+        ]
+        return self.endpoint.outcome(mean, errors, self.uniform("outcome"))

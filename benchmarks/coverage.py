@@ -1,25 +1,22 @@
 """How often a fit's 95% intervals cover the truth, and whether the two posterior methods agree.
 
-python -m benchmarks.coverage [--runs 500] [--only TEXT] [--jobs 2]
-
 The data come from closed forms here, not from whereoff's solvers.
 """
 
-import argparse
-import os
+import re
 import tempfile
 import zlib
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import whereoff
+from benchmarks.tables import cell, row, scores
+from whereoff.runtime.jobs import each
 
-SEED = 40
+SEED, RUNS = 40, 500
 TIMES = np.array([0.25, 0.5, 1, 2, 4, 8, 12, 24])
 WEIGHTS = np.array([0.025, 0.25, 5.0, 10.0])
 TRUTH = {"KA": 1.5, "CL": 0.3, "V": 2.0, "CL subject_sd": 0.3, "V subject_sd": 0.2, "conc sd": 0.15}
@@ -85,39 +82,23 @@ def covered(name, index):
     return {
         **inside,
         "confirmed": found.found.converged,
-        "all intervals given": inside.notna().all(),
+        "all intervals given": bool(inside.notna().all()),
     }
 
 
 def _draws(name, nuts):
     found = fitted(name, 0, draws=4000, nuts=nuts)
     logs = np.log(found.posterior.posterior.to_dataframe()[list(TRUTH)])
-    return logs, found.answer.details[-1]
+    return logs.mean(), logs.std()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
-    parser.add_argument("--only", default="", help="text of a case's name, or posterior")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    arguments = parser.parse_args()
-    os.environ.update(WHEREOFF_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+def rows(only):
     columns = [*TRUTH, "confirmed", "all intervals given"]
-    with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
-        print(f"| Study | {' | '.join(columns)} |\n|{'---|' * (1 + len(columns))}")
-        for name in (name for name in CASES if arguments.only in name):
-            rates = pd.DataFrame(
-                pool.map(partial(covered, name), range(arguments.runs), chunksize=10)
-            )
-            print(f"| {name} | {' | '.join(f'{100 * r:.1f}' for r in rates.mean())} |", flush=True)
-        if arguments.only in "posterior":
-            (a, first), (b, second) = pool.map(partial(_draws, "16 subjects"), (False, True))
-            print(f"\n{first}\n{second}")
-            print(
-                f"Means differ by at most {((a.mean() - b.mean()) / b.std()).abs().max():.2f} SD."
-            )
-            print(f"SDs differ by at most {(a.std() / b.std() - 1).abs().max():.0%}.")
-
-
-if __name__ == "__main__":
-    main()
+    for name in filter(re.compile(only).search, CASES):
+        found = scores(f"coverage, {name}", partial(covered, name), RUNS).astype(float)
+        cells = (cell(found[one].mean(), found[one].count()) for one in columns)
+        yield row("Study", *columns), row(name, *cells)
+    if re.search(only, name := "resampling against NUTS"):
+        (a, a_sd), (b, b_sd) = each(name, partial(_draws, "16 subjects"), (False, True))
+        gaps = f"{((a - b) / b_sd).abs().max():.2f}", f"{(a_sd / b_sd - 1).abs().max():.0%}"
+        yield row("Posterior", "largest gap in means, SDs", "in SDs"), row(name, *gaps)

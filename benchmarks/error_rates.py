@@ -1,24 +1,17 @@
-"""False alarms and power, from diagnosing simulated studies.
+"""False alarms and power of the diagnoses from tables."""
 
-python -m benchmarks.error_rates [--runs 1000] [--other-runs 300] [--only TEXT] [--jobs 2]
-"""
-
-import argparse
-import os
 import re
 import tempfile
 import zlib
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.chain_cases import Chain, chain
 from benchmarks.pk import one_sample, serial
 from benchmarks.species_cases import concentrations, events, responses
+from benchmarks.tables import cell, row, scores
 from whereoff.chain import examination as chains
 from whereoff.patterns.verdict import worst
 from whereoff.readers.load import load, load_replicates
@@ -110,36 +103,17 @@ def run(name, index):
     }
 
 
-def rates(name, runs, mapper=map):
-    return pd.DataFrame(mapper(partial(run, name), range(runs))).astype(float).mean()
+def rates(name, runs):
+    return scores(f"tables, {name}", partial(run, name), runs).astype(float).mean()
 
 
-def _cell(rate, runs):
-    error = np.sqrt(rate * (1 - rate) / runs)
-    return "" if np.isnan(rate) else f"{100 * rate:.1f} ({100 * error:.1f})"
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--other-runs", type=int, default=300, help="outside the main cases")
-    parser.add_argument("--only", default="", help="run the cases whose name has this text")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    arguments = parser.parse_args()
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    tables = [
+def rows(only):
+    for cases, title, columns in (
         (TRUE_MODELS, "True model", ["alarm"]),
         (FAULTS, "Planted fault", ["found", "right column", "innocent flagged", "cleared"]),
-    ]
-    with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
-        for cases, title, columns in tables:
-            print(f"\n| {title} | runs | {' | '.join(columns)} |\n|{'---|' * (2 + len(columns))}")
-            for name in (name for name in cases if arguments.only in name):
-                runs = arguments.runs if _MAIN.fullmatch(name) else arguments.other_runs
-                found = rates(name, runs, partial(pool.map, chunksize=10))
-                cells = (_cell(found[column], runs) for column in columns)
-                print(f"| {name} | {runs:,} | {' | '.join(cells)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    ):
+        for name in filter(re.compile(only).search, cases):
+            runs = 1000 if _MAIN.fullmatch(name) else 300
+            found = rates(name, runs)
+            cells = (cell(found[column], runs) for column in columns)
+            yield row(title, "runs", *columns), row(name, f"{runs:,}", *cells)

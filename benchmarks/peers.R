@@ -38,7 +38,37 @@ fit <- function() {
   first <- if (arguments[3] == "first") seconds(run()) else NA
   if (is.na(first)) run(maxOuterIterations = 0, covMethod = "")
   compiled <- seconds(found <- run())
-  write.csv(data.frame(first, compiled, ofv = found$objf), "result.csv", row.names = FALSE)
+  kept <- data[data$ID %in% scan("kept.txt", quiet = TRUE), ]
+  bare <- function(...) {
+    nlmixr2(found, kept, "focei", foceiControl(print = 0, covMethod = "", calcTables = FALSE, ...))
+  }
+  bare(maxOuterIterations = 0)
+  warm <- seconds(bare())
+  write.csv(data.frame(first, compiled, warm, ofv = found$objf), "result.csv", row.names = FALSE)
 }
 
-invisible(if (arguments[1] == "simulate") simulate() else fit())
+trial <- function() {
+  set.seed(1)
+  dose <- rep(c(10, 25, 50, 100), 100 * as.integer(arguments[3]))
+  n <- length(dose)
+  around <- function(value) value * rlnorm(n, 0, 0.3)
+  parameters <- data.frame(id = 1:n, CL = around(5), V1 = around(40), KA = around(1), Q = 8, V2 = 80)
+  events <- data.frame(id = rep(1:n, each = 85), time = 24 * 0:84, evid = c(rep(1, 84), 0), cmt = 1)
+  events$amt <- dose[events$id] * events$evid
+  events <- events[events$evid == 0 | runif(nrow(events)) < 0.8, ]
+  rates <- rxode2::rxode2("d/dt(gut) = -KA * gut
+    d/dt(central) = KA * gut - (CL + Q) / V1 * central + Q / V2 * tissue
+    d/dt(tissue) = Q / V1 * central - Q / V2 * tissue
+    conc = central / V1")
+  closed <- rxode2::rxode2("conc = linCmt(CL, V1, KA, Q, V2)")
+  rows <- lapply(c("liblsoda", "dop853", "linCmt"), function(method) {
+    exact <- method == "linCmt"
+    took <- seconds(conc <- rxode2::rxSolve(
+      if (exact) closed else rates, parameters, events, method = if (exact) "liblsoda" else method,
+      rtol = 1e-4, atol = 1e-6, cores = 1, returnType = "data.frame")$conc)
+    data.frame(method, took, share = mean(plogis(-1.5 + 3 * conc / (0.2 + conc))))
+  })
+  write.csv(do.call(rbind, rows), "result.csv", row.names = FALSE)
+}
+
+invisible(list(simulate = simulate, fit = fit, trial = trial)[[arguments[1]]]())

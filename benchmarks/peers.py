@@ -1,17 +1,14 @@
-"""CPU time beside rxode2 and nlmixr2, in one run on one core.
+"""CPU time beside rxode2 and nlmixr2, in one run on one core. Rscript must be on the PATH."""
 
-python -m benchmarks.peers [--shared ../shared] [--only NAME]     (Rscript must be on the PATH)
-"""
-
-import argparse
 import os
-import resource
+import re
 import subprocess
-import sys
 import tempfile
 import time
 import tomllib
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,10 +16,17 @@ import tomlkit
 
 import whereoff
 from benchmarks import references
+from benchmarks.scaling import measure
+from benchmarks.tables import ROOT, row
+from whereoff.estimation.gradient import Differentiator
+from whereoff.estimation.refit import Fitted, refit
+from whereoff.runtime.jobs import one_blas_thread
 
 ACCURACY = 1e-5
 SUBJECTS, REPLICATES = 100, 200
 START_FOLD = 1.5
+TRIALS, THEIR_TRIALS = 1000, 20
+SHARED = ROOT.parent / "shared"
 FITS = ("theophylline", "warfarin", "pfbs-cross-species", "mavoglurant")
 _EQUATIONS = """d/dt(gut) = -KA * gut
 d/dt(central) = KA * gut - (CL + Q) / V1 * central + Q / V2 * tissue
@@ -32,6 +36,44 @@ response(0) = 100
 """
 _VALUES = {"KA": 1.0, "CL": 5.0, "V1": 40.0, "Q": 8.0, "V2": 80.0, "KOUT": 0.1, "IC50": 1.0}
 _TIMES = [0.5, 1, 2, 4, 8, 12, 23, 47, 95, 143, 145, 148, 156, 168, 192, 240]
+_DOSES = (10, 25, 50, 100)
+_TRIAL = {
+    "pk.toml": '''equations = """
+d/dt(gut) = -KA * gut
+d/dt(central) = KA * gut - (CL + Q) / V1 * central + Q / V2 * tissue
+d/dt(tissue) = Q / V1 * central - Q / V2 * tissue
+conc = central / V1
+"""
+parameters.CL = { value = 5.0, subject_sd = 0.3 }
+parameters.V1 = { value = 40.0, subject_sd = 0.3 }
+parameters.KA = { value = 1.0, subject_sd = 0.3 }
+parameters.Q = 8.0
+parameters.V2 = 80.0
+observations.conc = { error = "lognormal", sd = 0.2 }
+''',
+    "response.toml": """equations = "p = expit(-1.5 + TOP * EXPOSURE / (0.2 + EXPOSURE))"
+parameters.TOP = 3.0
+observations.p.error = "binary"
+""",
+    "arms.csv": "ARM,R,N\n" + "".join(f"{dose} mg,45,100\n" for dose in _DOSES),
+    "chain.toml": tomlkit.dumps(
+        {
+            "draws": TRIALS,
+            "stage": [
+                {"name": "PK", "kind": "pk", "model": "pk.toml"},
+                {"name": "ER", "kind": "response", "model": "response.toml"}
+                | {"exposure": {"stage": "PK", "metric": "trough", "window": [1992, 2016]}},
+                {"name": "Trial", "kind": "trial", "response": "ER"}
+                | {"planned": {"timing": 2016, "adherence": 0.8}}
+                | {"arms": [{"name": f"{dose} mg", "n": 100, "dose": dose} for dose in _DOSES]},
+            ],
+            "interface": [
+                {"name": "trial", "table": "arms.csv", "predicted": {"stage": "Trial"}}
+                | {"observed": {"events": "R", "n": "N"}}
+            ],
+        }
+    ),
+}
 _FIRST_FIT = "import sys, whereoff; whereoff.fit(*sys.argv[1:]).estimates"
 
 
@@ -86,19 +128,31 @@ def simulation(folder):
     ours, _ = _cpu(
         lambda: whereoff.simulate(design, path, REPLICATES, tolerance=tolerance).table, 3
     )
-    print(
-        "\n| Solver | Tolerance | Largest error | µs per subject | Times whereoff's |\n"
-        "|---|---|---|---|---|"
-    )
+    header = row("Solver", "Tolerance", "Largest error", "µs per subject", "Times whereoff's")
     lines = [
         ("whereoff", tolerance, error, ours),
         *((f"rxode2, {r[0]}", *r[1:]) for r in theirs.to_numpy()),
     ]
     for name, tolerance, error, seconds in lines:
-        each = 1e6 * seconds / len(many)
-        print(
-            f"| {name} | {tolerance:.1e} | {error:.1e} | {each:.1f} | {seconds / ours:.1f} |",
-            flush=True,
+        each, ratio = f"{1e6 * seconds / len(many):.1f}", f"{seconds / ours:.1f}"
+        yield header, row(name, f"{tolerance:.1e}", f"{error:.1e}", each, ratio)
+
+
+def trials(folder):
+    """The whole of `whereoff chain`, beside rxode2's solving alone. peers.R has the same trial."""
+    for name, text in _TRIAL.items():
+        (folder / name).write_text(text)
+    whereoff.diagnose_chain(folder / "chain.toml")
+    ours, found = _cpu(lambda: whereoff.diagnose_chain(folder / "chain.toml").to_dict())
+    peak = measure(["-m", "whereoff", "chain", "chain.toml"], folder).peak
+    share = np.mean([one["predicted"] for one in found["interfaces"][0]["rows"]])
+    header = row("1,000 trials", "Seconds", "Times whereoff's", "Responders", "Peak MB")
+    yield header, row("whereoff", f"{ours:.1f}", "1.0", f"{share:.3f}", f"{peak:,.0f}")
+    for method, seconds, share in _in_r("trial", folder, THEIR_TRIALS).to_numpy():
+        scaled = seconds * TRIALS / THEIR_TRIALS
+        yield (
+            header,
+            row(f"rxode2, {method}", f"{scaled:.0f}", f"{scaled / ours:.0f}", f"{share:.3f}", ""),
         )
 
 
@@ -128,56 +182,73 @@ def _as_nlmixr2(model):
     return text.replace("\nF <-", "\nFPO <-").replace("<- F\n", "<- FPO\n")
 
 
-def _first_fit(folder, cold):
+def _fresh(arguments, folder, cold=False):
     """In a new process with an empty model cache; if `cold`, as just after installing."""
     with tempfile.TemporaryDirectory() as cache:
         caches = dict.fromkeys(["WHEREOFF_CACHE", *["NUMBA_CACHE_DIR"] * cold], cache)
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        command = [sys.executable, "-c", _FIRST_FIT, folder / "data.csv", folder / "model.toml"]
-        subprocess.run(command, env=os.environ | caches, check=True)
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        return measure(arguments, folder, caches)
 
 
-def fit(folder, shared, name):
+def _warm_refit(result):
+    """From the estimates, without every tenth subject. Returns the IDs that were kept too."""
+    found = result.found
+    near, study = (
+        Fitted(Differentiator(found.objective), found.optimum.slope),
+        found.objective.study,
+    )
+    kept = np.arange(study.bound.design.subjects) % 10 != 0
+    return _cpu(lambda: refit(study.of(kept), near), 3)[0], study.bound.design.ids[kept]
+
+
+def fit(folder, name):
     """From the same starting values, each with its defaults, standard errors and CWRES."""
-    case = references.load(shared, name)
+    case = references.load(SHARED, name)
     path = case.write(folder / "model.toml", START_FOLD)
     model = tomllib.loads(path.read_text())
     case.data.to_csv(folder / "data.csv", index=False)
     (folder / "model.R").write_text(_as_nlmixr2(model))
-    whereoff.fit(case.data, path, evaluate=True)
+    result = whereoff.fit(case.data, path)
     ours, found = _cpu(lambda: whereoff.fit(case.data, path).to_dict()["fit"], 2)
-    is_smallest = name == FITS[0]
-    first = _first_fit(folder, cold=False)
-    cold = f" ({_first_fit(folder, cold=True):.1f} after installing)" if is_smallest else ""
-    theirs = _in_r("fit", folder, "first" if is_smallest else "compiled").iloc[0]
+    warm, kept = _warm_refit(result)
+    (folder / "kept.txt").write_text("\n".join(kept) + "\n")
+    first_fit = ["-c", _FIRST_FIT, "data.csv", "model.toml"]
+    first = f"{_fresh(first_fit, folder).cpu:.1f}"
+    if name == FITS[0]:
+        first += f" ({_fresh(first_fit, folder, cold=True).cpu:.1f} after installing)"
+    theirs = _in_r("fit", folder, "first" if name in FITS[::2] else "compiled").iloc[0]
     observed = case.data.query("EVID == 0")["DV"]
     logged = model["observations"]["conc"]["error"] == "lognormal"
     gap = theirs["ofv"] - (2 * np.log(observed).sum() if logged else 0) - found["ofv"]
-    their_first = f"{theirs['first']:.1f}" if is_smallest else ""
-    print(
-        f"| {name} | {ours:.2f} | {theirs['compiled']:.1f} | {theirs['compiled'] / ours:.0f} "
-        f"| {gap:.2f} | {first:.1f}{cold} | {their_first} |",
-        flush=True,
+    times = ("whereoff, s", "nlmixr2, s", "Ratio")
+
+    def beside(ours, theirs):
+        return f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}"
+
+    their_first = f"{theirs['first']:.1f}" if np.isfinite(theirs["first"]) else ""
+    yield (
+        row("Fit", *times, "nlmixr2's OFV above ours", "First fit, s", "nlmixr2's first fit, s"),
+        row(name, *beside(ours, theirs["compiled"]), f"{gap:.2f}", first, their_first),
     )
+    yield row("Warm refit", *times), row(name, *beside(warm, theirs["warm"]))
+    if name == "pfbs-cross-species":
+        yield from _diagnoses(folder, theirs["first"])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shared", type=Path, default=Path("../shared"))
-    parser.add_argument("--only", default="", help="simulation, or the name of a fit")
-    arguments = parser.parse_args()
-    os.environ.update(WHEREOFF_THREADS="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    with tempfile.TemporaryDirectory() as folder:
-        if arguments.only in "simulation":
-            simulation(Path(folder))
-        print(
-            "\n| Fit | whereoff, s | nlmixr2, s | Ratio | nlmixr2's OFV above ours "
-            f"| First fit, s | nlmixr2's first fit, s |\n|{'---|' * 7}"
+def _diagnoses(folder, first_fit):
+    data, model = SHARED / "reference/pfbs-cross-species/data.csv", ROOT / "examples/pfbs.toml"
+    header = row("Diagnosis of PFBS", "Seconds", "In first fits of nlmixr2", "Peak MB")
+    for name, more in (("`--quick`", ["--quick"]), ("full", [])):
+        cost = _fresh(["-m", "whereoff", "species", data, "--model", model, *more], folder)
+        yield (
+            header,
+            row(name, f"{cost.cpu:.0f}", f"{cost.cpu / first_fit:.2f}", f"{cost.peak:,.0f}"),
         )
-        for name in (name for name in FITS if arguments.only in name):
-            fit(Path(folder), arguments.shared, name)
 
 
-if __name__ == "__main__":
-    main()
+def rows(only):
+    parts = {"simulation": simulation, "trials": trials}
+    parts |= {name: partial(fit, name=name) for name in FITS}
+    with patch.dict(os.environ, WHEREOFF_THREADS="1"), one_blas_thread():
+        for name in filter(re.compile(only).search, parts):
+            with tempfile.TemporaryDirectory() as folder:
+                yield from parts[name](Path(folder))

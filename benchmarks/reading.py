@@ -1,8 +1,6 @@
-"""Time and memory to read 10 million simulated rows, beside pandas.read_csv on the same numbers.
+"""Time and memory to read 10 million simulated rows, beside pandas.read_csv on the same numbers."""
 
-python -m benchmarks.reading     (Linux or macOS)
-"""
-
+import re
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.scaling import measure
+from benchmarks.tables import row
 
 ROWS, REPLICATES = 10_000, 1_000
 KEPT_MB = 4 * 8 * ROWS * REPLICATES / 1e6
@@ -51,22 +50,19 @@ def write_files(folder):
             bare.write(rows)
 
 
-def main():
-    print("| File | whereoff, s | pandas, s | Ratio | Peak MB | Times the columns kept |")
-    print("|---|---|---|---|---|---|")
+def rows(only):
+    header = row(
+        "10 million rows",
+        "Seconds",
+        "Times `pandas.read_csv`",
+        "Memory over that of the columns kept",
+    )
+    if not (kinds := list(filter(re.compile(only).search, _FILES))):
+        return
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder))
-        for kind, (ours, *theirs) in _FILES.items():
-            lines = (["-c", _OURS, ours], ["-c", _PEER, *theirs])
-            (seconds, peak), (peer, _) = (
-                min(measure(line, folder) for _ in range(3)) for line in lines
-            )
-            cells = (
-                f"{seconds:.2f} | {peer:.2f} | {seconds / peer:.2f} | {peak:,.0f} | "
-                f"{peak / KEPT_MB:.2f}"
-            )
-            print(f"| {kind} | {cells} |")
-
-
-if __name__ == "__main__":
-    main()
+        for kind in kinds:
+            lines = (["-c", _OURS, _FILES[kind][0]], ["-c", _PEER, *_FILES[kind][1:]])
+            ours, peer = (min(measure(line, folder) for _ in range(3)) for line in lines)
+            cells = ours.seconds, ours.seconds / peer.seconds, ours.peak / KEPT_MB
+            yield header, row(kind, *(f"{value:.1f}" for value in cells))

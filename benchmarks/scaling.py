@@ -1,18 +1,20 @@
-"""Time and peak memory of `whereoff species` and `whereoff fit`, from files to the written report.
-
-python -m benchmarks.scaling     (Linux or macOS)
-"""
+"""Wall time and peak memory of whole commands, as the data and the cores grow. Not on Windows."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import coverage, pk
+from benchmarks.tables import row
+from whereoff.demo import species_case
 
 REPLICATES = 1000
 SUBJECTS = (40, 400, 4000)
@@ -32,47 +34,79 @@ def write_study(folder, observations):
             one.to_csv(stream, index=False, header=rep == 1, float_format="%.5g")
 
 
-def measure(arguments, folder):
-    """Seconds and peak megabytes of one child process."""
-    start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float
+    peak: float
+    """In megabytes."""
+
+
+def measure(arguments, folder, variables=()):
+    """Of Python in a child process."""
+    start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    environment = os.environ | dict(variables)
+    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, **quiet)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
 
 
-def fits():
-    print("\n| Subjects fitted | Seconds | Peak MB |\n|---|---|---|")
-    for subjects in SUBJECTS:
-        with tempfile.TemporaryDirectory() as folder:
-            data, model = coverage.study(np.random.default_rng(1), subjects)
-            data.to_csv(Path(folder, "data.csv"), index=False)
-            Path(folder, "model.toml").write_text(model)
-            seconds, peak = measure(
-                ["-m", "whereoff", "fit", "data.csv", "--model", "model.toml"], folder
-            )
-            print(f"| {subjects:,} | {seconds:.1f} | {peak:,.0f} |", flush=True)
+def _growth(title, noun, sizes, write, command, folder):
+    header, last = row(title, "Seconds", "Peak MB", "Times those of the row above"), None
+    for size in sizes:
+        write(folder, size)
+        cost = min(
+            measure(["-m", "whereoff", *command.split()], folder) for _ in range(2 - bool(last))
+        )
+        times = f"{cost.seconds / last.seconds:.1f} and {cost.peak / last.peak:.1f}" if last else ""
+        yield header, row(f"{size:,} {noun}", f"{cost.seconds:.1f}", f"{cost.peak:,.0f}", times)
+        last = cost
 
 
-def main():
-    commands = {
-        "whereoff species": ["-m", "whereoff", "species", "data.csv", "--simulations", "sims.csv"],
-        "pandas.read_csv of the replicates": ["-c", "import pandas; pandas.read_csv('sims.csv')"],
+def _write_fit(folder, subjects):
+    data, model = coverage.study(np.random.default_rng(1), subjects)
+    data.to_csv(folder / "data.csv", index=False)
+    (folder / "model.toml").write_text(model)
+
+
+def _cores(folder):
+    for name, text in species_case.files().items():
+        (folder / name).write_text(text)
+    command = ["-m", "whereoff", "power", "data.csv", "--model", "model.toml", "--runs", "100"]
+    first = None
+    for cores in ("1", "2"):
+        seconds = measure(command, folder, {"WHEREOFF_THREADS": cores}).seconds
+        results = (folder / "whereoff-results/results.json").read_bytes()
+        first = first or (seconds, results)
+        yield (
+            row("Cores for `whereoff power`", "Seconds", "Speed-up", "Same results"),
+            row(
+                cores,
+                f"{seconds:.0f}",
+                f"{first[0] / seconds:.2f}",
+                "yes" if results == first[1] else "no",
+            ),
+        )
+
+
+def rows(only):
+    tables, fit = "species data.csv --simulations sims.csv", "fit data.csv --model model.toml"
+    parts = {
+        "tables": partial(
+            _growth,
+            "`whereoff species`, 1,000 replicates",
+            "observations",
+            OBSERVATIONS,
+            write_study,
+            tables,
+        ),
+        "fits": partial(
+            _growth, "`whereoff fit`, 8 samples each", "subjects", SUBJECTS, _write_fit, fit
+        ),
+        "cores": _cores,
     }
-    print("| Command | Observations | Seconds | Peak MB |\n|---|---|---|---|")
-    seconds = {}
-    for observations in OBSERVATIONS:
+    for name in filter(re.compile(only).search, parts):
         with tempfile.TemporaryDirectory() as folder:
-            write_study(Path(folder), observations)
-            for name, arguments in commands.items():
-                best, peak = min(measure(arguments, folder) for _ in range(3))
-                seconds[name, observations] = best
-                print(f"| {name} | {observations:,} | {best:.1f} | {peak:,.0f} |", flush=True)
-    small, large = (seconds["whereoff species", n] for n in OBSERVATIONS)
-    print(f"\nTen times the observations take {large / small:.1f} times as long.")
-
-
-if __name__ == "__main__":
-    main()
-    fits()
+            yield from parts[name](Path(folder))

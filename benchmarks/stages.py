@@ -1,22 +1,18 @@
-"""Error rates of a chain of stages: where each planted fault is placed.
+"""Error rates of a chain of stages: where each planted fault is placed."""
 
-python -m benchmarks.stages [--runs 1000] [--other-runs 150] [--only TEXT]
-"""
-
+import re
 import tempfile
 import zlib
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from benchmarks import stage_cases as cases
 from benchmarks.stage_cases import INTERFACES
-from benchmarks.tables import cell, head, main, row
+from benchmarks.tables import cell, row, scores
 from whereoff.chain.examination import examine
-from whereoff.planning.harness import chain_scored
-from whereoff.runtime.jobs import each
+from whereoff.planning.chain_power import chain_scored
 
 SEED, SIZE = 60, 5
 CASES = {
@@ -62,37 +58,23 @@ def run(name, index):
         )
     found = examined(rng, index, **keys)
     blamed = any(one.judgement.verdict == "misfit" for one in found[2:])
-    return chain_scored(found, list(signs)) | {
+    return chain_scored(dict(zip(INTERFACES, found, strict=True)), list(signs)) | {
         "response or trial": blamed,
         "shrinkage": found[2].run.exposure_error.shrinkage,
     }
 
 
 def rates(name, runs):
-    scores = pd.DataFrame(each(name, partial(run, name), range(runs)))
-    firsts = {one or "none": scores["first"] == one for one in (*INTERFACES, "")}
-    return scores.drop(columns="first").assign(**firsts).astype(float).mean()
+    found = scores(f"stages, {name}", partial(run, name), runs)
+    firsts = {one or "none": found["first"] == one for one in (*INTERFACES, "")}
+    return found.drop(columns="first").assign(**firsts).astype(float).mean()
 
 
-def tables(runs, other_runs, only=""):
+def rows(only):
     columns = (*INTERFACES, "none", "all found", "innocent blamed", "response or trial")
-    yield from head("Planted", "runs", *columns, "shrinkage, %")
-    for name in (name for name in CASES if only in name):
-        n = (
-            runs
-            if name.startswith("no fault")
-            else 2 * other_runs
-            if "adherence" in name
-            else other_runs
-        )
+    header = row("Planted", "runs", *columns, "shrinkage, %")
+    for name in filter(re.compile(only).search, CASES):
+        n = 1000 if name.startswith("no fault") else 200 if "adherence" in name else 60
         found = rates(name, n)
-        yield row(
-            name,
-            f"{n:,}",
-            *(cell(found.get(one, np.nan), n) for one in columns),
-            f"{found['shrinkage']:.0f}",
-        )
-
-
-if __name__ == "__main__":
-    main(tables, __doc__, 150)
+        cells = (cell(found.get(one, np.nan), n) for one in columns)
+        yield header, row(name, f"{n:,}", *cells, f"{found['shrinkage']:.0f}")

@@ -1,8 +1,13 @@
-"""Markdown tables of rates."""
+"""Markdown tables of rates, and their place in a page of the manual."""
 
-import argparse
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+
+from whereoff.runtime.jobs import each
+
+ROOT = Path(__file__).resolve().parents[1]
 
 
 def row(*cells):
@@ -16,15 +21,20 @@ def cell(rate, runs):
     return f"{100 * rate:.1f} ({100 * np.sqrt(rate * (1 - rate) / runs):.1f})"
 
 
-def head(*names):
-    return "", row(*names), "|---" * len(names) + "|"
+def scores(title, run, runs):
+    """One row for each seeded run."""
+    return pd.DataFrame(each(title, run, range(runs), inputs="benchmarks"))
 
 
-def main(tables, description, other_runs):
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--other-runs", type=int, default=other_runs, help="outside the main cases")
-    parser.add_argument("--only", default="", help="run the cases whose name has this text")
-    arguments = parser.parse_args()
-    for line in tables(arguments.runs, arguments.other_runs, arguments.only):
-        print(line, flush=True)
+def with_row(page, header, line):
+    """The page with `line` in the table of this header, in place of the row of the same name."""
+    lines = page.splitlines()
+    if header not in lines:
+        lines += ["", header, "|---" * (header.count("|") - 1) + "|"]
+    at = lines.index(header) + 2
+    while at < len(lines) and lines[at].startswith("|"):
+        if lines[at].split("|")[1] == line.split("|")[1]:
+            del lines[at]
+            break
+        at += 1
+    return "\n".join([*lines[:at], line, *lines[at:], ""])

@@ -1,25 +1,23 @@
-"""Error rates of `whereoff species --model`, beside the usual checks.
+"""Error rates of `whereoff species --model`, beside the usual checks."""
 
-python -m benchmarks.transport [--runs 1000] [--other-runs 200] [--only TEXT]
-"""
-
+import re
 import tempfile
 import zlib
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from benchmarks import transport_cases as cases
 from benchmarks.pk import one_sample, serial
-from benchmarks.tables import cell, head, main, row
+from benchmarks.tables import cell, row, scores
 from whereoff.engine.simulation import replicates
 from whereoff.model.model import read_model
 from whereoff.planning.harness import diagnosed, scored
 from whereoff.readers.table import from_frame
-from whereoff.runtime.jobs import each
 from whereoff.species.options import Options
+from whereoff.species.transport.checks import checked
 from whereoff.species.transport.inputs import setting_of
 
 SEED = 50
@@ -53,6 +51,7 @@ FAULTS = {
     "a Hill slope of 1.8 in all": _case(structure="shared Hill"),
 }
 _CHECKS = ("rows as independent", "pooled npde", "npde by species", "largest mean")
+_TAILS = ("tail", "calibrated_tail")
 _RIGHT = (
     "right group",
     "right first",
@@ -94,27 +93,37 @@ def run(name, index):
     usual = {
         check: own in {*guilty, "?"} if specific else own != "" for check, own in flagged.items()
     }
-    return scored(found, case.planted) | (
-        dict.fromkeys(usual, np.nan) if study.data.side.any() else usual
-    )
+    usual = dict.fromkeys(usual, np.nan) if study.data.side.any() else usual
+    return scored(found, case.planted) | usual | _tails(found, name)
+
+
+def _tails(found, name):
+    """Each run is a full refit, so a calibrated tail should be 5% or less in 5% of them."""
+    if name != MAIN[0]:
+        return dict.fromkeys(_TAILS, np.nan)
+    patterns = replace(found.patterns, fitted=found.sequence.first)
+    left = patterns.examined() if found.sequence.taken else found.left
+    checks = checked(patterns if found.sequence.taken else found.patterns, left, False).checks
+    own = {key: np.mean([getattr(one, key) <= 0.05 for one in checks]) for key in _TAILS}
+    return {key: float(share) for key, share in own.items()}
 
 
 def rates(name, runs):
-    scores = pd.DataFrame(each(name, partial(run, name), range(runs))).drop(columns="first")
-    return scores.astype(float).agg(["mean", "count"])
+    found = scores(f"transport, {name}", partial(run, name), runs)
+    return found.drop(columns="first").astype(float).agg(["mean", "count"])
 
 
-def tables(runs, other_runs, only=""):
+def rows(only):
     for title, own, columns in (
-        ("True model", TRUE_MODELS, ("lead", "alarm", *_CHECKS)),
         ("Planted fault", FAULTS, (*_RIGHT, *_CHECKS[1:])),
+        ("True model", TRUE_MODELS, ("lead", "alarm", *_CHECKS)),
     ):
-        yield from head(title, "runs", *columns)
-        for name in (name for name in own if only in name):
-            n = runs if name in MAIN else 2 * other_runs if name.endswith(" 2-fold") else other_runs
+        for name in filter(re.compile(only).search, own):
+            n = 1000 if name in MAIN else 200 if name.endswith(" 2-fold") else 40
+            n = max(n, 150) if own is TRUE_MODELS else n
             found = rates(name, n)
-            yield row(name, f"{n:,}", *(cell(*found[column]) for column in columns))
-
-
-if __name__ == "__main__":
-    main(tables, __doc__, 200)
+            cells = (cell(*found[column]) for column in columns)
+            yield row(title, "runs", *columns), row(name, f"{n:,}", *cells)
+            if name == MAIN[0]:
+                tails = (f"{100 * found[key]['mean']:.1f}" for key in _TAILS)
+                yield row("Predictive checks", "runs", *_TAILS), row(name, f"{n:,}", *tails)

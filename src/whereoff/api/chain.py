@@ -8,27 +8,43 @@ from typing import Any
 
 import pandas as pd
 
-from whereoff.api.result import Result
+from whereoff.api.result import Report
 from whereoff.chain.diagnosis import ChainDiagnosis, diagnose
-from whereoff.report import answers, contents
+from whereoff.chain.examination import examine
+from whereoff.planning import chain_power
+from whereoff.planning.calibration import calibration
+from whereoff.planning.results import check_runs
+from whereoff.report import answers, contents, review
+from whereoff.report.html import Page
+from whereoff.report.plain import csv_bytes
+from whereoff.runtime.provenance import provenance
 from whereoff.runtime.seeds import DEFAULT_SEED
 
 
 @dataclass(frozen=True, repr=False)
-class ChainResult(Result):
+class ChainResult(Report):
+    command = "chain"
     diagnosis: ChainDiagnosis
 
-    @property
-    def answer(self) -> answers.Answer:
+    def _answer(self) -> answers.Answer:
         return answers.chain_answer(self.diagnosis)
 
-    def to_dict(self) -> dict[str, Any]:
+    def _content(self) -> dict[str, Any]:
         return contents.chain_content(self.diagnosis)
 
-    def files(self) -> dict[str, bytes]:
-        from whereoff.report.pages import chain_files  # Matplotlib is slow to load.
+    def _review(self) -> review.Review:
+        return review.of_chain(self.diagnosis)
 
-        return chain_files(self.diagnosis, self.note)
+    def _page(self) -> Page:
+        from whereoff.report.pages import chain_page  # Matplotlib is slow to load.
+
+        return chain_page(self.diagnosis)
+
+    def _further_files(self) -> dict[str, bytes]:
+        rows = pd.concat(
+            {one.name: one.rows for one in self.diagnosis.interfaces}, names=["interface"]
+        )
+        return {"residuals.csv": csv_bytes(rows.reset_index("interface"))}
 
 
 def diagnose_chain(
@@ -36,9 +52,18 @@ def diagnose_chain(
     *,
     tables: Mapping[str, pd.DataFrame] | None = None,
     seed: int = DEFAULT_SEED,
+    calibrate: int | None = None,
 ) -> ChainResult:
     """Compare prediction and evidence at each interface of a chain file, in order.
 
-    `tables` gives DataFrames to use in place of the files of these names.
+    `tables` gives DataFrames to use in place of the files of these names. `calibrate` checks
+    the tests on that many replicates of the chain.
     """
-    return ChainResult(diagnose(Path(path), tables or {}, seed))
+    check_runs("--calibrate", calibrate)
+    examined, sources = examine(Path(path), tables or {}, seed)
+    found = diagnose(Path(path), examined, provenance(sources, seed, {}))
+    if calibrate is None:
+        return ChainResult(found)
+    scores = chain_power.clean(examined, calibrate, found.provenance)
+    method = "drawing each interface's observed side from its prediction, with no stage refitted"
+    return ChainResult(found, calibration=calibration(method, scores, found.findings))

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from whereoff.api.chain import diagnose_chain
-from whereoff.api.result import Result
+from whereoff.api.result import Report
 from whereoff.api.species import diagnose_species
 from whereoff.demo import chain_case, species_case
 from whereoff.runtime.errors import InputError, suggest
@@ -14,7 +14,7 @@ from whereoff.runtime.folder import INPUTS, write_folder
 _CASES = {"species": species_case, "chain": chain_case}
 
 
-def run_demo(name: str, folder: Path, seed: int) -> Result:
+def run_demo(name: str, folder: Path, seed: int, word: bool) -> Report:
     if name not in _CASES:
         raise InputError(f"There is no demo named {name!r}. {suggest(name, _CASES)}")
     case = _CASES[name]
@@ -22,14 +22,14 @@ def run_demo(name: str, folder: Path, seed: int) -> Result:
     with TemporaryDirectory() as scratch:
         for file, content in inputs.items():
             Path(scratch, file).write_bytes(content)
-        result: Result
+        result: Report
         if name == "species":
             result = diagnose_species(
                 Path(scratch, "data.csv"), model=Path(scratch, "model.toml"), seed=seed
             )
         else:
             result = diagnose_chain(Path(scratch, "chain.toml"), seed=seed)
-    result = replace(result, note=case.NOTE)
+    result = replace(result, note=case.NOTE, word=word)
     write_folder(
         folder, {**result.files(), **{INPUTS + file: content for file, content in inputs.items()}}
     )

@@ -5,29 +5,33 @@ from typing import Any
 
 import pandas as pd
 
-from whereoff.api.result import Result
+from whereoff.api.result import Report
 from whereoff.readers.contents import Hints
 from whereoff.readers.covariance import select_parameters
 from whereoff.readers.load import Input, load
-from whereoff.report import answers, contents
+from whereoff.report import answers, contents, review
+from whereoff.report.html import Page
 from whereoff.species.estimates import EstimatesComparison, compare
 
 
 @dataclass(frozen=True, repr=False)
-class EstimatesResult(Result):
+class EstimatesResult(Report):
+    command = "estimates"
     comparison: EstimatesComparison
 
-    @property
-    def answer(self) -> answers.Answer:
+    def _answer(self) -> answers.Answer:
         return answers.estimates_answer(self.comparison)
 
-    def to_dict(self) -> dict[str, Any]:
+    def _content(self) -> dict[str, Any]:
         return contents.estimates_content(self.comparison)
 
-    def files(self) -> dict[str, bytes]:
-        from whereoff.report.pages import estimates_files  # Matplotlib is slow to load.
+    def _review(self) -> review.Review:
+        return review.OF_ESTIMATES
 
-        return estimates_files(self.comparison, self.note)
+    def _page(self) -> Page:
+        from whereoff.report.pages import estimates_page  # Matplotlib is slow to load.
+
+        return estimates_page(self.comparison)
 
 
 def compare_estimates(

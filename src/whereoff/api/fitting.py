@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from whereoff.api.models import read_inputs
-from whereoff.api.result import Result
+from whereoff.api.result import Report
 from whereoff.engine.solver import TOLERANCE
 from whereoff.estimation import fitting, residuals, tables
 from whereoff.estimation.study import prepare
 from whereoff.model.writing import with_values
 from whereoff.readers.load import Input
-from whereoff.report import fits
-from whereoff.report.answers import Answer
+from whereoff.report import answers, fits, review
+from whereoff.report.html import Page
 from whereoff.report.plain import csv_bytes
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import provenance
@@ -30,7 +30,8 @@ _DRAW_LIMITS = (100, 100_000)
 
 
 @dataclass(frozen=True, repr=False)
-class FitResult(Result):
+class FitResult(Report):
+    command = "fit"
     found: fitting.Fit
     provenance: dict[str, Any]
 
@@ -89,10 +90,14 @@ class FitResult(Result):
                 "divergences": draws.divergences,
                 "draws": len(values),
             }
-        iwres = found.conditional["IWRES"].dropna()
+        iwres, bound = found.conditional["IWRES"].dropna(), found.objective.study.bound
+        observations = bound.model.spec.observations
         return fits.FitSummary(
             method=found.method,
             ofv=found.point.ofv,
+            logged=[name for name, one in observations.items() if one.error == "lognormal"],
+            units={"TIME": bound.design.rows.table.unit("TIME")}
+            | {name: one.unit for name, one in observations.items()},
             penalty=found.point.penalty,
             converged=found.converged,
             descents=found.optimum.descents if found.optimum else [],
@@ -106,21 +111,24 @@ class FitResult(Result):
             provenance=self.provenance,
         )
 
-    @property
-    def answer(self) -> Answer:
+    def _answer(self) -> answers.Answer:
         return fits.fit_answer(self.summary)
 
-    def to_dict(self) -> dict[str, Any]:
+    def _content(self) -> dict[str, Any]:
         return fits.fit_content(self.summary)
 
-    def files(self) -> dict[str, bytes]:
-        from whereoff.report.pages import fit_files  # Matplotlib is slow to load.
+    def _review(self) -> review.Review:
+        return review.of_fit(self.summary)
 
-        files = fit_files(self.summary, self.residuals, self.note) | {
-            "covariance.csv": csv_bytes(self.covariance),
-            "individuals.csv": csv_bytes(self.individuals),
-            "fitted.toml": self.model_text.encode(),
-        }
+    def _page(self) -> Page:
+        from whereoff.report.pages import fit_page  # Matplotlib is slow to load.
+
+        return fit_page(self.summary, self.residuals)
+
+    def _further_files(self) -> dict[str, bytes]:
+        names = ("residuals", "estimates", "covariance", "individuals")
+        files = {f"{name}.csv": csv_bytes(getattr(self, name)) for name in names}
+        files["fitted.toml"] = self.model_text.encode()
         if self.posterior is not None:
             with TemporaryDirectory() as folder:
                 path = self.posterior.to_netcdf(str(Path(folder, "posterior.nc")))

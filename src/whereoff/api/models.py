@@ -11,6 +11,7 @@ from whereoff.readers.load import Input, load
 from whereoff.readers.subjects import IdRule
 from whereoff.readers.table import Table
 from whereoff.runtime.errors import InputError, suggest
+from whereoff.runtime.folder import write_new
 
 
 def read_inputs(
@@ -35,9 +36,4 @@ def copy_model(name: str, path: str | PathLike[str] | None = None) -> Path:
     texts, target = library(), Path(path or f"{name}.toml")
     if name not in texts:
         raise InputError(f"There is no ready model {name!r}. {suggest(name, texts)}")
-    try:
-        with target.open("x", encoding="utf-8") as stream:
-            stream.write(texts[name])
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror}. Name another file.") from error
-    return target
+    return write_new(target, texts[name])

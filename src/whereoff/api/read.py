@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from whereoff.api.result import Result
+from whereoff.api.result import TableResult
 from whereoff.readers.census import Census, census, streamed
 from whereoff.readers.contents import Contents, Hints
 from whereoff.readers.load import Input, load
@@ -18,7 +18,8 @@ from whereoff.runtime.folder import Content
 
 
 @dataclass(frozen=True, repr=False)
-class ReadResult(Result):
+class ReadResult(TableResult):
+    command = "read"
     contents: Contents
     main_file = "table.csv"
     _counted: list[Census] = field(default_factory=list)
@@ -49,7 +50,10 @@ class ReadResult(Result):
     def answer(self) -> answers.Answer:
         return answers.read_answer(self.census)
 
-    def to_dict(self) -> dict[str, Any]:
+    def _first_rows(self) -> pd.DataFrame:
+        return (next(self._pieces()) if self.contents.streamed else self.table).head(10)
+
+    def _content(self) -> dict[str, Any]:
         return contents.read_content(self.census, self.contents)
 
     def files(self) -> dict[str, Content]:

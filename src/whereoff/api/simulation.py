@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from whereoff.api.models import read_inputs
-from whereoff.api.result import Result
+from whereoff.api.result import TableResult
 from whereoff.engine import simulation
 from whereoff.engine.design import classify
 from whereoff.engine.slips import slips
@@ -19,7 +19,7 @@ from whereoff.readers.load import Input
 from whereoff.readers.replicates import MAX_VALUES
 from whereoff.report import fits
 from whereoff.report.answers import Answer
-from whereoff.report.plain import json_bytes, number_rows
+from whereoff.report.plain import json_bytes, number_rows, plain
 from whereoff.runtime.arrays import Floats, Ints, row_slices
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.folder import Content
@@ -30,7 +30,8 @@ REPLICATES = 500
 
 
 @dataclass(frozen=True, repr=False)
-class SimulationResult(Result):
+class SimulationResult(TableResult):
+    command = "simulate"
     rows: pd.DataFrame
     """ROW, ID and DVID of each simulated observation."""
     times: Floats
@@ -48,8 +49,11 @@ class SimulationResult(Result):
     def answer(self) -> Answer:
         return fits.simulation_answer(self.summary)
 
-    def to_dict(self) -> dict[str, Any]:
-        return fits.simulation_content(self.summary)
+    def _first_rows(self) -> pd.DataFrame:
+        return self._piece(slice(0, 1)).head(10)
+
+    def _content(self) -> dict[str, Any]:
+        return plain(self.summary)
 
     def files(self) -> dict[str, Content]:
         pieces = map(self._piece, row_slices(*self.values.shape))

@@ -8,12 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from whereoff.api.result import Result
+from whereoff.api.result import Report
+from whereoff.planning import calibration
+from whereoff.planning.results import check_runs
 from whereoff.readers.contents import Hints
 from whereoff.readers.exports import with_npde_response
 from whereoff.readers.load import Input, load, load_replicates
 from whereoff.readers.table import from_frame
-from whereoff.report import answers, contents
+from whereoff.report import answers, contents, review
+from whereoff.report.html import Page
+from whereoff.report.plain import csv_bytes
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.seeds import DEFAULT_SEED
 from whereoff.species.diagnosis import SpeciesDiagnosis, diagnose
@@ -21,7 +25,8 @@ from whereoff.species.options import options_from
 
 
 @dataclass(frozen=True, repr=False)
-class SpeciesResult(Result):
+class SpeciesResult(Report):
+    command = "species"
     diagnosis: SpeciesDiagnosis
 
     @property
@@ -29,17 +34,22 @@ class SpeciesResult(Result):
         """The content of residuals.csv."""
         return self.diagnosis.residuals.copy()
 
-    @property
-    def answer(self) -> answers.Answer:
+    def _answer(self) -> answers.Answer:
         return answers.species_answer(self.diagnosis)
 
-    def to_dict(self) -> dict[str, Any]:
+    def _content(self) -> dict[str, Any]:
         return contents.species_content(self.diagnosis)
 
-    def files(self) -> dict[str, bytes]:
-        from whereoff.report.pages import species_files  # Matplotlib is slow to load.
+    def _review(self) -> review.Review:
+        return review.of_species(self.diagnosis)
 
-        return species_files(self.diagnosis, self.note)
+    def _page(self) -> Page:
+        from whereoff.report.pages import species_page  # Matplotlib is slow to load.
+
+        return species_page(self.diagnosis)
+
+    def _further_files(self) -> dict[str, bytes]:
+        return {"residuals.csv": csv_bytes(self.residuals)}
 
 
 def diagnose_species(
@@ -52,6 +62,7 @@ def diagnose_species(
     *,
     predict: Mapping[str, object] | None = None,
     dataset: str | PathLike[str] | None = None,
+    calibrate: int | None = None,
     **options: Any,
 ) -> SpeciesResult:
     """Find the species, and the subgroups within them, where predictions miss.
@@ -62,12 +73,14 @@ def diagnose_species(
 
     With a `model` file, `data` has doses and DV: the model is fitted, and the parameter that does
     not carry over is named. `quick` stops after the confirming refits. `predict` describes a
-    species without data, as in {"WT": 70, "AMT": 100}.
+    species without data, as in {"WT": 70, "AMT": 100}. `calibrate` checks the tests on that many
+    replicates, each refitted if there is a model.
 
     `options` are those of the command line (`by`, `columns`, `within`, `scale`, `outcome`,
     `margin`, `margin_sd`, `lloq`, `ids`, `censoring`, `posterior`, `factors`, `accept`), and
     `checks`: your own discrepancies by name, each a function from a DataFrame to one number.
     """
+    check_runs("--calibrate", calibrate)
     settings = options_from({"held_out": held_out, "seed": seed, **options})
     if model is not None:
         if simulations is not None or dataset is not None:
@@ -76,7 +89,7 @@ def diagnose_species(
             )
         from whereoff.api.transport import diagnose_model  # Tables alone need no compiler.
 
-        return diagnose_model(data, model, settings, quick, predict)
+        return diagnose_model(data, model, settings, quick, predict, calibrate)
     if quick or predict is not None:
         raise InputError(
             f"--{'quick' if quick else 'predict'} needs a model file. Give one with --model."
@@ -100,4 +113,10 @@ def diagnose_species(
     settings = replace(
         settings, posterior=settings.posterior or bool(replicates and replicates.posterior)
     )
-    return SpeciesResult(diagnose(with_npde_response(table, replicates), replicates, settings))
+    table = with_npde_response(table, replicates)
+    found = diagnose(table, replicates, settings)
+    if calibrate is None:
+        return SpeciesResult(found)
+    scores = calibration.of_tables(table, replicates, settings, calibrate, found.provenance)
+    method = "putting each replicate in the place of the data, with no refit"
+    return SpeciesResult(found, calibration=calibration.calibration(method, scores, found.findings))

@@ -1,7 +1,7 @@
 """A chain diagnosis: what each interface shows, and what follows along the chain."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,13 @@ from whereoff.chain import attribution, notes, summaries
 from whereoff.chain.attribution import Attribution
 from whereoff.chain.carry import Carry, carry
 from whereoff.chain.conduct import ITEMS, Audited
-from whereoff.chain.examination import Examined, examine, in_interface
+from whereoff.chain.examination import Examined, in_interface
 from whereoff.chain.pairs import Pairs
 from whereoff.chain.rows import row_table
 from whereoff.chain.runs import CONDUCT, ExposureError, Resimulated
 from whereoff.patterns.findings import Caution, Finding, ranked
 from whereoff.patterns.verdict import Verdict
 from whereoff.patterns.views import Scatter, scatter
-from whereoff.runtime.provenance import provenance
 from whereoff.runtime.words import listing
 
 
@@ -31,6 +30,7 @@ class InterfaceResult:
     compare: str
     family: str
     unit: str | None
+    margin: float | None
     held_out: bool
     assumptions: list[str]
     rows: pd.DataFrame
@@ -69,8 +69,7 @@ class ChainDiagnosis:
     provenance: dict[str, Any]
 
 
-def diagnose(path: Path, frames: Mapping[str, pd.DataFrame], seed: int) -> ChainDiagnosis:
-    examined, sources = examine(path, frames, seed)
+def diagnose(path: Path, examined: list[Examined], made_from: dict[str, Any]) -> ChainDiagnosis:
     results = []
     cautions: list[Caution] = []
     for i, one in enumerate(examined):
@@ -79,7 +78,7 @@ def diagnose(path: Path, frames: Mapping[str, pd.DataFrame], seed: int) -> Chain
         cautions += notes.interface_cautions(one.pairs, one.parts, one.unit_factor, one.set_aside)
         cautions += one.run.cautions
     findings = ranked(finding for one in examined for finding in one.findings)
-    return _conclude(examined, results, findings, cautions, provenance(sources, seed, {}))
+    return _conclude(examined, results, findings, cautions, made_from)
 
 
 def _interface(one: Examined, earlier: list[Pairs]) -> InterfaceResult:
@@ -94,6 +93,7 @@ def _interface(one: Examined, earlier: list[Pairs]) -> InterfaceResult:
         compare=spec.compare,
         family=spec.family,
         unit="events" if spec.family != "normal" else units.pop() if len(units) == 1 else None,
+        margin=spec.margin,
         held_out=spec.held_out,
         assumptions=[*run.notes, *notes.assumptions(run, one.parts)] if one.parts else [],
         rows=row_table(run, inherited, one.set_aside),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -35,17 +35,21 @@ _AS_RUN = Judgement(
 
 
 @dataclass(frozen=True)
-class Examined:
-    """One interface."""
+class Judged:
+    """What the tests make of one interface."""
 
-    run: Run
     parts: list[Part]
     unit_factor: Floats
     set_aside: Bools
     """Rows with a likely unit error."""
-    conduct: list[Audited]
     findings: list[Finding]
     judgement: Judgement
+
+
+@dataclass(frozen=True)
+class Examined(Judged):
+    run: Run
+    conduct: list[Audited]
 
     @property
     def pairs(self) -> Pairs:
@@ -67,27 +71,28 @@ def examine(
         from whereoff.chain.stages.running import run_chain  # Tables alone need no compiler.
 
         runs = run_chain(chain, files, seed, path.name)
-    tested = [run.tested for run in runs]
+    examined = []
+    for run, one, stated in zip(runs, judge([r.tested for r in runs], seed), audits, strict=True):
+        trials = run.resimulation
+        if one.judgement is not MISFIT and trials and trials[-1].compatible > trials[0].compatible:
+            one = replace(one, judgement=_AS_RUN)
+        conduct = stated if run.conduct is None else run.conduct
+        examined.append(Examined(**vars(one), run=run, conduct=conduct))
+    return examined, files.sources
+
+
+def judge(tested: Sequence[Pairs], seed: int) -> list[Judged]:
     k, slips = _replicates(tested), [unit_errors(pairs) for pairs in tested]
     split = [parts(pairs, aside, k, seed) for pairs, (_, aside) in zip(tested, slips, strict=True)]
     samples = [part.sample for own in split for part in own if part.sample]
     # An interface's claim is that its residuals are zero, so it is tested against zero.
     searched = search(samples, True, [sample.groups[0] for sample in samples])
     findings = ranked(finding for one in searched for finding in one.findings)
-    examined = []
-    for run, own, (factor, aside), stated in zip(runs, split, slips, audits, strict=True):
-        found = [finding for finding in findings if finding.where == run.pairs.spec.name]
-        judgement = _judge(run.tested, own, found, aside)
-        if (
-            judgement is not MISFIT
-            and run.resimulation
-            and not run.resimulation[0].compatible
-            and run.resimulation[-1].compatible
-        ):
-            judgement = _AS_RUN
-        conduct = stated if run.conduct is None else run.conduct
-        examined.append(Examined(run, own, factor, aside, conduct, found, judgement))
-    return examined, files.sources
+    judged = []
+    for pairs, own, (factor, aside) in zip(tested, split, slips, strict=True):
+        found = [finding for finding in findings if finding.where == pairs.spec.name]
+        judged.append(Judged(own, factor, aside, found, _judge(pairs, own, found, aside)))
+    return judged
 
 
 def in_interface(path: Path, name: str) -> AbstractContextManager[None]:

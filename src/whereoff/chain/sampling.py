@@ -148,7 +148,11 @@ def _sizes(pairs: Pairs, rows: Bools, sd: Floats) -> Sizes:
 def _axes(pairs: Pairs, rows: Bools) -> dict[str, Axis]:
     design = pairs.comparison.design[rows].select_dtypes(float)
     axes = {
-        name: Axis(design[name].to_numpy(), "time" if name == pairs.time else "condition")
+        name: Axis(
+            design[name].to_numpy(),
+            "time" if name == pairs.time else "condition",
+            pairs.fields.whole.unit(name),
+        )
         for name in design
     }
     side = pairs.predicted.logs() if pairs.spec.compare == "ratio" else pairs.predicted
@@ -161,7 +165,12 @@ def _axes(pairs: Pairs, rows: Bools) -> dict[str, Axis]:
         # A table of ratios, set against 1, has the residual itself for a prediction.
         and np.ptp(pairs.comparison.observed[rows]) > 0
     ):
-        axes.setdefault(PREDICTED, Axis(pairs.predicted.value[pairs.used][rows], "fitted"))
+        axes.setdefault(
+            PREDICTED,
+            Axis(
+                pairs.predicted.value[pairs.used][rows], "fitted", pairs.unit[pairs.used][rows][0]
+            ),
+        )
     return axes
 
 

@@ -1,9 +1,12 @@
 """What the terminal shows. Users' text is printed as it is, and never read as markup."""
 
 import re
+import signal
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,12 +15,15 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRe
 from rich.table import Table
 from rich.text import Text
 
-from whereoff.runtime.progress import listening
+from whereoff.runtime.cluster import on_cluster
+from whereoff.runtime.journal import resuming
+from whereoff.runtime.progress import Listener, listening
 
 if TYPE_CHECKING:
     from whereoff.api.result import Result
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_LOG_EVERY = 15
 _STYLES = {"misfit": "bold red", "consistent": "blue", "not-comparable": "yellow"}
 
 
@@ -27,35 +33,58 @@ def _text(text: str, style: str = "") -> Text:
 
 
 @contextmanager
-def working() -> Iterator[None]:
-    """Show each stage: as a bar with the time left on a terminal, and as one line in a log."""
-    console, told = Console(stderr=True), set()
-    columns = (
-        SpinnerColumn(),
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TimeRemainingColumn(),
-    )
-    with (
-        Progress(*columns, console=console, transient=True)
-        if console.is_terminal
-        else nullcontext() as bar
-    ):
-        task = bar.add_task("Working", total=None) if bar else None
+def working(out: Path | None = None, dask: str | None = None) -> Iterator[None]:
+    """Show progress, keep finished simulations in `out`, and end on Ctrl-C with one line."""
+    console, shelf = Console(stderr=True), None
+    try:
+        with ExitStack() as stack:
+            shelf = stack.enter_context(resuming(out)) if out else None
+            if dask:
+                stack.enter_context(on_cluster(dask))
+            listener = stack.enter_context(_bar(console)) if console.is_terminal else _Log(console)
+            stack.enter_context(listening(listener))
+            yield
+    except KeyboardInterrupt:
+        kept = f" Finished work is kept in {out}: run the same command to go on."
+        console.print(_text("Stopped." + kept * bool(shelf and shelf.opened)), soft_wrap=True)
+        sys.exit(128 + signal.SIGINT)
+
+
+@contextmanager
+def _bar(console: Console) -> Iterator[Listener]:
+    title = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), title, BarColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, speed_estimate_period=600) as bar:
+        task = bar.add_task("Working", total=None)
 
         def show(title: str, done: int, total: int) -> None:
             nonlocal task
-            if bar and task is not None:
-                if not done:
-                    bar.remove_task(task)
-                    task = bar.add_task(_text(title).plain, total=total or None)
-                bar.update(task, completed=done)
-            elif title not in told:
-                told.add(title)
-                console.print(_text(f"{title} ..."), soft_wrap=True)
+            if not done:
+                bar.remove_task(task)
+                task = bar.add_task(_text(title).plain, total=total or None)
+            bar.update(task, completed=done)
 
-        with listening(show):
-            yield
+        yield show
+
+
+class _Log:
+    """One line for each stage, and now and then the time left."""
+
+    def __init__(self, console: Console) -> None:
+        self.console, self.told = console, set[str]()
+        self.start = self.last = time.monotonic()
+
+    def __call__(self, title: str, done: int, total: int) -> None:
+        now, line = time.monotonic(), None
+        if not done:
+            line = None if title in self.told else f"{title} ..."
+            self.told.add(title)
+            self.start = self.last = now
+        elif done < total and now - self.last > _LOG_EVERY:
+            left = timedelta(seconds=round((now - self.start) / done * (total - done)))
+            line, self.last = f"{title}: {done:,} of {total:,}, about {left} left", now
+        if line:
+            self.console.print(_text(line), soft_wrap=True)
 
 
 def complain(message: str) -> None:
@@ -72,8 +101,8 @@ def show_pairs(pairs: Iterable[tuple[str, str]]) -> None:
 def show(result: "Result", report: Path, pairs: Iterable[tuple[str, str]] = ()) -> None:
     console, content = Console(), result.to_dict()
     wrap = not console.is_terminal
-    if result.note:
-        console.print(_text(result.note, "yellow"), soft_wrap=wrap)
+    if "note" in content:
+        console.print(_text(content["note"], "yellow"), soft_wrap=wrap)
     console.print(_text(result.answer.headline, "bold"), soft_wrap=wrap)
     for line in result.answer.details:
         console.print(_text(f"- {line}"), soft_wrap=wrap)

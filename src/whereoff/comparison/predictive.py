@@ -52,6 +52,18 @@ class Discrete:
         below, upto = self.cdf(np.column_stack([y - 1, y])).T
         return below, upto
 
+    def quantile(self, p: Floats) -> Floats:
+        """Of a count from 0, by bisection."""
+        low, high = np.full(len(p), -1.0), np.ceil(self.mean + 30 * self.sd + 10)
+        while (high - low > 1).any():
+            middle = np.ceil((low + high) / 2)
+            reached = self.cdf(middle[:, None])[:, 0] >= p
+            low, high = (
+                np.where(reached | (middle == high), low, middle),
+                np.where(reached, middle, high),
+            )
+        return high
+
 
 @dataclass(frozen=True)
 class Draws:

@@ -131,7 +131,7 @@ def moderate(fits: Sequence[Fit], yardstick: Yardstick, trust: bool) -> list[Est
             variance = one.expected_variance * _scatter_ratio(one.robust, pool, yardstick, trust)
             # A hair above zero, for data that agree with each other to the last digit.
             variance = np.maximum(variance, 1e-12 * one.expected_variance)
-            variance[0] = max(variance[0], one.least_variance)
+            variance[0] = max(variance[0] * yardstick.understated, one.least_variance)
         elif yardstick.stated:
             variance = np.full(len(one.value), one.expected_variance)
             if not yardstick.joint:

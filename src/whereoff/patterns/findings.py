@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from whereoff.patterns.contrasts import Baseline, Test
 from whereoff.patterns.family import ALPHA
 from whereoff.patterns.probes import Pattern
 from whereoff.patterns.sample import FOLD, Sample
+
+if TYPE_CHECKING:
+    from whereoff.readers.results import Finding as Stored
 
 _DISPERSION_UNITS = {"spread": "share of the stated spread", "autocorrelation": "correlation"}
 
@@ -43,18 +47,20 @@ class Finding:
 
     @property
     def name(self) -> str:
-        """A few words that tell this test from the others in its group."""
-        if self.parameter:
-            return f"{self.parameter}{f', {self.against} {self.part}' * bool(self.part)}"
-        if self.pattern == "subgroup":
-            return f"{self.against} {self.part}"
-        if self.pattern == "offset" and self.against:
-            numeric = str(self.part)[0].isdigit()
-            words = (self.against, self.part) if numeric else (self.part, self.against)
-            return "offset at {} {}".format(*words)
-        return " ".join(
-            filter(None, [self.pattern, self.against and f"with {self.against}", self.part])
-        )
+        return finding_name(self)
+
+
+def finding_name(one: "Finding | Stored") -> str:
+    """A few words that tell this test from the others in its group."""
+    if one.parameter:
+        return f"{one.parameter}{f', {one.against} {one.part}' * bool(one.part)}"
+    if one.pattern == "subgroup":
+        return f"{one.against} {one.part}"
+    if one.pattern == "offset" and one.against:
+        numeric = str(one.part)[0].isdigit()
+        words = (one.against, one.part) if numeric else (one.part, one.against)
+        return "offset at {} {}".format(*words)
+    return " ".join(filter(None, [one.pattern, one.against and f"with {one.against}", one.part]))
 
 
 @dataclass(frozen=True)

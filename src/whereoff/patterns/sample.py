@@ -45,6 +45,8 @@ class Yardstick:
     """The scores of a right model are exactly normal."""
     slack: float = 0.0
     """How far from zero the scores of a right model may lie on average, through approximation."""
+    understated: float = 1.0
+    """How many times too small a fit to few observations leaves every variance."""
     least_sd: Floats | None = None
     """Each score's known sampling error, which chance agreement may not undercut."""
 
@@ -55,6 +57,7 @@ class Axis:
 
     values: Floats
     role: Role
+    unit: str | None = None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from whereoff.patterns.findings import Finding, finding
 from whereoff.patterns.probes import OFFSET, Probe
 from whereoff.patterns.readings import Block, Reading, Readings, read
 from whereoff.patterns.sample import ALL, Sample
-from whereoff.patterns.studies import StudyVariation, allow_for_studies, study_variation
+from whereoff.patterns.studies import StudyVariation, allow_for_studies, study_variations
 from whereoff.patterns.subgroups import set_aside, subgroup_tests
 from whereoff.runtime.arrays import Bools
 
@@ -67,7 +67,7 @@ class _Survey:
         self.sample, self.held_out = sample, held_out
         self.blocks = {group: Block(sample, group) for group in sample.groups}
         self.alone = len(self.blocks) == 1
-        self.studies = study_variation(sample)
+        self.studies = study_variations(sample)
         self.readings = self._read()
         self._contrasts: dict[tuple[int, ...], tuple[Test, list[Reading]]] = {}
 
@@ -107,7 +107,8 @@ class _Survey:
 
         findings = [report(test, subgroups.rivals(test)) for test in subgroups.flagged]
         findings += [report(t, _mirror(t, tests) if adjust(t) <= ALPHA else ()) for t in tests]
-        return Searched(findings, {group: self._own(group) for group in self.blocks}, self.studies)
+        own = {group: self._own(group) for group in self.blocks}
+        return Searched(findings, own, next(iter(self.studies), None))
 
     def _read(self, kept: dict[str, Bools] | None = None) -> Readings:
         return allow_for_studies(read(self.blocks, self.held_out, kept), self.studies)

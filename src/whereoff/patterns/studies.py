@@ -27,12 +27,25 @@ class StudyVariation:
         return self.p < 0.25
 
 
-def study_variation(sample: Sample) -> StudyVariation | None:
-    """A nested analysis of variance on subject means; None if no group has two studies."""
+def study_variations(sample: Sample) -> list[StudyVariation]:
+    """Over all rows, and then over the late ones; none if no group has two studies.
+
+    Studies that differ in clearance show it late, and a mean over all rows dilutes that.
+    """
     if sample.study is None:
-        return None
+        return []
     rows = pd.DataFrame({"group": sample.group, "study": sample.study, "id": sample.subject})
-    subjects = rows.assign(z=sample.scores.observed).groupby(list(rows), sort=False)["z"].mean()
+    rows["z"] = sample.scores.observed
+    if (whole := _variation(rows)) is None:
+        return []
+    time = next((axis.values for axis in sample.axes.values() if axis.role == "time"), None)
+    late = pd.Series(time, rows.index, float).groupby(sample.group).rank(pct=True) > 2 / 3
+    return [whole, *filter(None, [_variation(rows[late])])]
+
+
+def _variation(rows: pd.DataFrame) -> StudyVariation | None:
+    """A nested analysis of variance on subject means."""
+    subjects = rows.groupby(["group", "study", "id"], sort=False)["z"].mean()
     by_study = subjects.groupby(["group", "study"], sort=False)
     cells = by_study.agg(subjects="size", mean="mean").reset_index()
     df, within_df = len(cells) - cells["group"].nunique(), len(subjects) - len(cells)
@@ -50,21 +63,26 @@ def study_variation(sample: Sample) -> StudyVariation | None:
     return StudyVariation(float(tau2), df, float(p), cells.assign(variance=within / n))
 
 
-def allow_for_studies(readings: Readings, variation: StudyVariation | None) -> Readings:
-    """Where studies differ, widen the patterns of groups that share none of their studies.
-
-    A group that was studied beside others is compared within those studies, and is left alone.
-    """
-    if variation is None or not variation.differ:
-        return readings
+def _excess(variation: StudyVariation) -> pd.Series:
+    """By group: what its own studies add to the variance of its mean, as a multiple of that."""
     cells = variation.cells
     own = ~cells["study"].duplicated(keep=False)
     share = cells["subjects"] / cells.groupby("group")["subjects"].transform("sum")
     own_part = (variation.tau2 * own * share**2).groupby(cells["group"]).sum()
-    excess = own_part / (cells["variance"] * share**2).groupby(cells["group"]).sum()
+    return own_part / (cells["variance"] * share**2).groupby(cells["group"]).sum()
+
+
+def allow_for_studies(readings: Readings, variations: list[StudyVariation]) -> Readings:
+    """Where studies differ, widen the patterns of groups that share none of their studies.
+
+    A group that was studied beside others is compared within those studies, and is left alone.
+    """
+    if not (differing := [one for one in variations if one.differ]):
+        return readings
+    excess = pd.concat(map(_excess, differing), axis=1).max(axis=1)
 
     def widened(estimate: Estimate, group: str, probe: Probe) -> Estimate:
-        times, df = float(excess.get(group, 0)), float(variation.df)
+        times, df = float(excess.get(group, 0)), float(differing[0].df)
         if probe.pattern != "offset":
             # What shifts a study also tilts its curve. But a shape is seen within the study, so
             # the studies may not veto it: they at most double its variance.

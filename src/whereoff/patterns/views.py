@@ -21,6 +21,8 @@ class Scatter:
     """group, axis, x or level, residual, subgroup (the flagged one that the row is in)."""
     means: pd.DataFrame
     """group, axis, x or level, residual."""
+    units: dict[str, str | None]
+    """Of the axes."""
 
 
 def subgroup_rows(sample: Sample, finding: Finding) -> Bools:
@@ -72,7 +74,8 @@ def scatter(sample: Sample, ranked: Sequence[Finding], with_factors: bool = Fals
     if sample.sizes.unit == FOLD:
         for table in (points, means):
             table["residual"] = np.exp(table["residual"].clip(-700, 700))
-    return Scatter(sample.endpoint, sample.sizes.unit, points, means)
+    units = {name: axis.unit for name, axis in sample.axes.items()}
+    return Scatter(sample.endpoint, sample.sizes.unit, points, means, units)
 
 
 def _marks(sample: Sample, ranked: Sequence[Finding]) -> Labels:

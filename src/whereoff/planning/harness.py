@@ -1,18 +1,24 @@
-"""One simulated study's diagnosis, scored against what was planted in it."""
+"""One simulated study's diagnosis, scored against what was planted in it.
 
-from collections.abc import Collection, Sequence
+`whereoff power`, `--calibrate` and the benchmarks of `--model` all score their studies here.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from whereoff.chain.examination import Examined as Interface
 from whereoff.estimation.refit import refit
 from whereoff.patterns.sample import ALL
 from whereoff.species.options import Options
+from whereoff.species.transport import sequence
+from whereoff.species.transport.confirm import Confirmed
 from whereoff.species.transport.examination import Examined, examine
 from whereoff.species.transport.explanations import Explanation
 from whereoff.species.transport.setting import Setting
 from whereoff.species.transport.sizes import profiled
+
+Starts = Mapping[str, float] | None
 
 
 @dataclass(frozen=True)
@@ -23,65 +29,59 @@ class Planted:
     fold: float | None = None
 
 
-def diagnosed(setting: Setting, options: Options) -> Examined:
+def diagnosed(setting: Setting, options: Options, starts: Starts = None) -> Examined:
     """As `whereoff species --model` decides. A fit that starts at the truth needs no restarts."""
-    return examine(refit(setting.study, None), setting, options, restarts=False)
+    return examine(refit(setting.study, None, starts), setting, options, restarts=False)
+
+
+def explained(setting: Setting, starts: Starts = None) -> sequence.Sequence:
+    """The part of that which names the leads."""
+    return sequence.explain(refit(setting.study, None, starts), setting, None)
+
+
+def smallest_p(found: Examined) -> float:
+    """The adjusted p of the strongest test. An alarm is one of at most 5%."""
+    first = found.sequence.steps[0]
+    refits = [one.p_adjusted for one in (first.best, *first.tried) if isinstance(one, Confirmed)]
+    return min([1.0, *refits, *(one.p_adjusted for one in found.left.findings)])
+
+
+def lead_scores(steps: sequence.Sequence, planted: Sequence[Planted]) -> dict[str, bool | str]:
+    named = [one.explanation for one in steps.taken]
+    right = {one for fault in planted for one in fault.explanations}
+    rivals = {rival.explanation for rival in steps.steps[0].rivals}
+    hit = bool(named) and named[0] in right
+    return {
+        "first": named[0].label if named else "",
+        "right group": bool(named) and named[0].group in {one.group for one in right},
+        "right first": hit,
+        "right or rival": hit or bool(rivals & right),
+        "all found": all(set(one.explanations) & {*named} for one in planted),
+        "wrong alone": bool(named) and not hit and not rivals,
+    }
 
 
 def scored(found: Examined, planted: Sequence[Planted]) -> dict[str, float | str]:
     """What the diagnosis got right and wrong: 1, 0, or NaN where the question does not arise."""
     taken, judged = found.sequence.taken, found.judgements
     named = [one.explanation for one in taken]
-    right = {one for fault in planted for one in fault.explanations}
-    guilty = {one.group for one in right}
-    blamed = {name for name, one in judged.items() if one.verdict == "misfit"}
     patterns = {one.where for one in found.left.findings if one.flagged}
+    places = {one.group for one in named if one.kind != "structure" or one.group != ALL}
     scores: dict[str, float | str] = {
         "first": named[0].label if named else "",
         "alarm": bool(named or patterns),
-        "lead": bool(
-            {one.group for one in named if one.kind != "structure" or one.group != ALL}
-            | patterns - {ALL}
-        ),
+        "lead": bool(places | patterns - {ALL}),
     }
     if not planted:
         return scores
-    first, step = named[:1], found.sequence.steps[0]
-    rivals = {rival.explanation for rival in step.rivals}
-    hit = bool(first) and first[0] in right
-    fold = next((one.fold for one in planted if hit and first[0] in one.explanations), None)
+    guilty = {one.group for fault in planted for one in fault.explanations}
+    blamed = {name for name, one in judged.items() if one.verdict == "misfit"}
+    fold = next((one.fold for one in planted if named and named[0] in one.explanations), None)
     interval = profiled(taken[0], found.setting).fold_interval if fold else None
-    return scores | {
-        "right group": bool(first) and first[0].group in guilty,
-        "right first": hit,
-        "right or rival": hit or bool(rivals & right),
-        "all found": all(set(one.explanations) & {*named} for one in planted),
-        "wrong alone": bool(first) and not hit and not rivals,
+    return {
+        **scores,
+        **lead_scores(found.sequence, planted),
         "innocent blamed": bool(blamed - guilty - {ALL}),
         "cleared": any(judged[name].verdict == "consistent" for name in guilty & {*judged}),
         "covers": bool(interval and interval[0] <= fold <= interval[1]) if fold else np.nan,
-    }
-
-
-def chain_scored(examined: Sequence[Interface], planted: Collection[str]) -> dict[str, float | str]:
-    """`planted` names the interfaces that have a fault."""
-    names = [one.pairs.spec.name for one in examined]
-    misfits = [
-        name for name, one in zip(names, examined, strict=True) if one.judgement.verdict == "misfit"
-    ]
-    scores: dict[str, float | str] = {
-        "first": misfits[0] if misfits else "",
-        "alarm": bool(misfits),
-    }
-    if not planted:
-        return scores
-    return scores | {
-        "right first": misfits[:1] == [name for name in names if name in planted][:1],
-        "all found": set(planted) <= set(misfits),
-        "innocent blamed": not set(misfits) <= set(planted),
-        "cleared": any(
-            one.judgement.verdict == "consistent"
-            for name, one in zip(names, examined, strict=True)
-            if name in planted
-        ),
     }

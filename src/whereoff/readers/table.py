@@ -53,7 +53,7 @@ class Table:
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(self.frame.columns)
+        return self.frame.columns.tolist()
 
     def find(self, name: str) -> str | None:
         """The column of this name; `Time (h)` answers to TIME if no other does."""
@@ -121,7 +121,13 @@ class Table:
         column = self.find(name)
         if column is None:
             raise InputError(f"{self.name} has no column {name}. {suggest(name, self.columns)}")
-        return self.frame.iloc[:, self.columns.index(column)]
+        if column not in self._cells:
+            self._cells[column] = self.frame.iloc[:, self.columns.index(column)]
+        return self._cells[column]
+
+    @cached_property
+    def _cells(self) -> dict[str, pd.Series]:
+        return {}
 
     def take(self, rows: Bools | Ints) -> "Table":
         return replace(self, frame=self.frame.iloc[rows])
@@ -166,6 +172,15 @@ class Table:
 
     def labels(self, name: str) -> Labels:
         """A column of labels, None where missing. `Rat` and `rat ` take the first spelling."""
+        if name not in self._labels:
+            self._labels[name] = self._labelled(name)
+        return self._labels[name].copy()
+
+    @cached_property
+    def _labels(self) -> dict[str, Labels]:
+        return {}
+
+    def _labelled(self, name: str) -> Labels:
         codes, distinct = pd.factorize(self.cells(name))
         spelling: dict[str, str] = {}
         tidy = [

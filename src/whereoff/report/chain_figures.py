@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from whereoff.chain.attribution import Attribution
 from whereoff.chain.diagnosis import InterfaceResult
 from whereoff.chain.runs import Resimulated
-from whereoff.report.drawing import BLUE, GREY, INK, ORANGE, Picture, picture, short
+from whereoff.report.drawing import BLUE, GREY, INK, ORANGE, picture, short
 from whereoff.report.forest import forest
+from whereoff.report.html import Picture
 
 
 def _scale(interface: InterfaceResult) -> str:

@@ -11,15 +11,16 @@ from whereoff.report.drawing import (
     GREY,
     INK,
     MOST_PANELS,
-    Picture,
     cut_note,
     log_ticks,
     of_endpoint,
     panels,
     picture,
     short,
+    with_unit,
     x_scale,
 )
+from whereoff.report.html import Picture
 from whereoff.species.checks import Check
 from whereoff.species.vpc import Vpc
 
@@ -53,8 +54,8 @@ def vpc_figure(vpc: Vpc, palette: Mapping[str, str], name: str) -> Picture:
             axes.set_yscale("log")
             log_ticks(axes.yaxis, own[["observed", "low", "high"]].to_numpy().ravel())
         axes.set_title(short(group))
-    figure.supxlabel(vpc.axis, fontsize=9)
-    figure.supylabel("prediction-corrected DV", fontsize=9)
+    figure.supxlabel(with_unit(vpc.axis, vpc.axis_unit), fontsize=9)
+    figure.supylabel(with_unit("prediction-corrected DV", vpc.unit), fontsize=9)
     shown = (
         "mean"
         if "mean" in set(vpc.table["statistic"])

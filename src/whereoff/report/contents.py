@@ -5,19 +5,19 @@ from typing import Any
 from whereoff.chain.diagnosis import ChainDiagnosis
 from whereoff.readers.census import Census
 from whereoff.readers.contents import Contents
+from whereoff.readers.results import FORMAT
 from whereoff.report import answers
 from whereoff.report.plain import plain
 from whereoff.runtime.provenance import provenance
 from whereoff.species.diagnosis import SpeciesDiagnosis
 from whereoff.species.estimates import EstimatesComparison, Summary
 
-FORMAT = 1
 SIGN = "observed minus predicted: positive means that the model predicts too low"
 
 
 def species_content(result: SpeciesDiagnosis) -> dict[str, Any]:
     body = plain(result, without=("residuals", "views", "vpcs", "distribution"))
-    return head("species", answers.species_answer(result)) | {"sign": SIGN} | body
+    return {"sign": SIGN} | body
 
 
 def chain_content(result: ChainDiagnosis) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def chain_content(result: ChainDiagnosis) -> dict[str, Any]:
     for interface in body["interfaces"]:
         if interface["verdict"] == "not-comparable":
             interface["rows"] = []
-    return head("chain", answers.chain_answer(result)) | {"sign": SIGN} | body
+    return {"sign": SIGN} | body
 
 
 def estimates_content(result: EstimatesComparison) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def estimates_content(result: EstimatesComparison) -> dict[str, Any]:
     several = len(metas) > 1
     pooled = {"meta": None, "meta_by_parameter": metas} if several else {"meta": metas.popitem()[1]}
     body = plain(result, without=("summaries",))
-    return head("estimates", answers.estimates_answer(result)) | body | pooled
+    return body | pooled
 
 
 def read_content(census: Census, found: Contents) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def read_content(census: Census, found: Contents) -> dict[str, Any]:
     if "estimates" in found.parts:
         body["estimates"] = plain(found.parts["estimates"].rename(columns=str.lower))
     made_from = plain(provenance(census.sources, None, {}))
-    return head("read", answers.read_answer(census)) | body | {"provenance": made_from}
+    return body | {"provenance": made_from}
 
 
 def head(command: str, answer: answers.Answer) -> dict[str, Any]:

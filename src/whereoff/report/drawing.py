@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import cycle
 
 import matplotlib.style
@@ -16,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from whereoff.report.html import Picture
 from whereoff.runtime.words import number
 
 INK, GREY, ALARM = "#1f2933", "#7b8794", "#b3261e"
@@ -24,21 +24,23 @@ _PALETTE = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"),
     *("#332288", "#882255", "#999933"),
 )
+_SPECIES = dict(
+    zip(("mouse", "rat", "dog", "monkey", "rabbit", "minipig", "human"), _PALETTE, strict=False)
+)
 BLUE, ORANGE = _PALETTE[:2]
 WIDTH = 9.6
 MOST_PANELS = 20
 
 
-@dataclass(frozen=True)
-class Picture:
-    name: str
-    caption: str
-    png: bytes
-    table: pd.DataFrame
-
-
 def colours(groups: Sequence[str]) -> dict[str, str]:
-    return dict(zip(groups, cycle(_PALETTE)))
+    """The usual species have the same colour in every report."""
+    own = {name: _SPECIES.get(name.casefold()) for name in groups}
+    spare = cycle([one for one in _PALETTE if one not in own.values()] or _PALETTE)
+    return {name: colour or next(spare) for name, colour in own.items()}
+
+
+def with_unit(name: str, unit: str | None) -> str:
+    return short(name) + f" ({short(unit, 20)})" * bool(unit)
 
 
 def short(label: object, most: int = 28) -> str:

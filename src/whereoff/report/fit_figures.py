@@ -1,35 +1,43 @@
 """The usual goodness-of-fit plots of one endpoint."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from whereoff.report.drawing import (
     GREY,
-    Picture,
-    colours,
     log_ticks,
     panels,
     picture,
     short,
+    with_unit,
     x_scale,
 )
+from whereoff.report.html import Picture
 
 _LEGEND = 10
 
 
-def goodness_of_fit(rows: pd.DataFrame, endpoint: str, name: str) -> Picture:
+def goodness_of_fit(
+    rows: pd.DataFrame,
+    endpoint: str,
+    palette: Mapping[str, str],
+    units: Mapping[str, str | None],
+    name: str,
+) -> Picture:
     shown = rows[rows["CENS"] == 0]
     residual = "cwres" if shown["cwres"].notna().any() else "npde"
     groups = shown["SPECIES"].astype(str) if "SPECIES" in rows else pd.Series("", shown.index)
-    palette = colours(list(dict.fromkeys(groups)))
+    unit = dict.fromkeys(("PRED", "IPRED", "DV"), units[endpoint]) | {"TIME": units["TIME"]}
     figure, grid = panels(4, across=2, height=3.0)
     pairs = [("PRED", "DV"), ("IPRED", "DV"), ("TIME", residual), ("PRED", residual)]
     for axes, (x, y) in zip(grid, pairs, strict=True):
         for group, own in shown.groupby(groups, sort=False):
             style = {"s": 9, "alpha": 0.6 if len(shown) < 2000 else 0.25, "linewidths": 0}
             axes.scatter(own[x], own[y], color=palette[str(group)], label=short(group), **style)  # type: ignore[arg-type]
-        axes.set(xlabel=x, ylabel=y.upper())
+        axes.set(xlabel=with_unit(x, unit[x]), ylabel=with_unit(y.upper(), unit.get(y)))
         if y == "DV":
             _identity(axes, shown[["PRED", "IPRED", "DV"]].to_numpy(float))
         else:

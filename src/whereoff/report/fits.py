@@ -7,7 +7,6 @@ import pandas as pd
 
 from whereoff.patterns.findings import Caution
 from whereoff.report.answers import Answer
-from whereoff.report.contents import head
 from whereoff.report.plain import plain
 from whereoff.runtime.words import count, number, span
 
@@ -19,6 +18,7 @@ _SHOWN = 24
 class FitSummary:
     method: str
     ofv: float
+    logged: list[str]
     penalty: float
     converged: bool | None
     """None where the model was only evaluated."""
@@ -26,6 +26,8 @@ class FitSummary:
     subjects: int
     observations: int
     estimates: pd.DataFrame
+    units: dict[str, str | None]
+    """Of TIME, and of each observation."""
     residual_shrinkage: float
     unidentified: list[list[str]]
     posterior: dict[str, Any] | None
@@ -84,8 +86,7 @@ def fit_content(fit: FitSummary) -> dict[str, Any]:
     }
     body = plain(fit, without=("estimates", "cautions", "provenance"))
     body |= {"shrinkage_scale": "percent of the SD", "parameters": parameters}
-    rest = {"fit": body, "cautions": plain(fit.cautions), "provenance": plain(fit.provenance)}
-    return head("fit", fit_answer(fit)) | rest
+    return {"fit": body, "cautions": plain(fit.cautions), "provenance": plain(fit.provenance)}
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,3 @@ def simulation_answer(found: SimulationSummary) -> Answer:
     what = "the typical value" if found.typical else count(found.replicates, "replicate")
     headline = f"Simulated {what} of {count(found.observations, 'observation')}."
     return Answer(headline, [caution.message for caution in found.cautions])
-
-
-def simulation_content(found: SimulationSummary) -> dict[str, Any]:
-    return head("simulate", simulation_answer(found)) | plain(found)

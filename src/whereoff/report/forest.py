@@ -14,13 +14,12 @@ from whereoff.report.drawing import (
     BLUE,
     GREY,
     INK,
-    Picture,
-    colours,
     log_ticks,
     of_endpoint,
     picture,
     short,
 )
+from whereoff.report.html import Picture
 from whereoff.species.estimates import Estimate, Summary
 
 MOST_ROWS = 40
@@ -66,7 +65,9 @@ def offsets_forest(offsets: Sequence[Finding], palette: Mapping[str, str], name:
     return picture(name, caption, figure, table)
 
 
-def estimates_forest(estimates: Sequence[Estimate], summary: Summary, name: str) -> Picture:
+def estimates_forest(
+    estimates: Sequence[Estimate], summary: Summary, palette: Mapping[str, str], name: str
+) -> Picture:
     logs = summary.scale == "log"
     pooled = np.array(
         [[summary.mean, *ends] for ends in (summary.interval, summary.prediction_interval)]
@@ -77,7 +78,7 @@ def estimates_forest(estimates: Sequence[Estimate], summary: Summary, name: str)
     ]
     rows += [("pooled", *pooled[0], np.nan), ("a new one", *pooled[1], np.nan)]
     table = pd.DataFrame(rows, columns=["label", "size", "low", "high", "partly_pooled"])
-    shades = [*colours([one.group for one in estimates]).values(), INK, GREY]
+    shades = [*(palette[one.group] for one in estimates), INK, GREY]
     figure, axes = forest(table, shades, short(summary.parameter or "estimate"), logs)
     axes.scatter(table["partly_pooled"], range(len(table)), marker="|", color=INK, s=110, zorder=4)
     if logs:

@@ -14,15 +14,16 @@ from whereoff.report.drawing import (
     GREY,
     INK,
     MOST_PANELS,
-    Picture,
     cut_note,
     log_ticks,
     of_endpoint,
     panels,
     picture,
     short,
+    with_unit,
     x_scale,
 )
+from whereoff.report.html import Picture
 
 _NAMES = {"PRED": "the fitted value", "TIME": "time", "EXPOSURE": "exposure", "DOSE": "dose"}
 _MOST_LEVELS = 20
@@ -39,7 +40,7 @@ def by_group(view: Scatter, palette: Mapping[str, str], prefix: str) -> Iterator
             marked = points["subgroup"][points["group"] == group].max()
             axes.set_title(short(group) + f" (\u00d7 {short(marked, 16)})" * bool(marked))
         _finish(grid, view, points)
-        figure.supxlabel(short(axis), fontsize=9)
+        figure.supxlabel(with_unit(axis, view.units.get(axis)), fontsize=9)
         caption = f"Residuals against {_NAMES.get(axis, axis)}{of_endpoint(view.endpoint)}."
         caption += " Lines join the means of bins."
         yield picture(
@@ -61,7 +62,7 @@ def by_condition(view: Scatter, name: str) -> Picture:
             view.means[view.means["axis"] == axis],
             BLUE,
         )
-        axes.set_xlabel(short(axis))
+        axes.set_xlabel(with_unit(axis, view.units.get(axis)))
     _finish(grid, view, view.points)
     caption = f"Residuals by condition{of_endpoint(view.endpoint)}. Dark marks are means."
     if marked := view.points["subgroup"].max():

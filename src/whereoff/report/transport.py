@@ -31,7 +31,6 @@ _HIDDEN = (
     "summaries",
     "revised",
     "parameters",
-    "units",
 )
 
 
@@ -178,6 +177,8 @@ def advice(result: ModelDiagnosis) -> Iterator[str]:
         name for name, group in result.groups.items() if group.verdict == "inconclusive"
     ]:
         yield f"Do not take {listing(unclear)} as cleared: nothing flagged is not agreement."
+    if unclear or any(one.rivals for one in result.steps):
+        yield "whereoff power says what this design can show, and which experiment to add."
     if not result.steps:
         yield (
             "No single change to the model was confirmed. That holds for the conditions that "
@@ -192,8 +193,7 @@ def content(result: ModelDiagnosis, fit: fits.FitSummary) -> dict[str, Any]:
     body = {name: plain(value) for name, value in vars(result).items() if name not in _HIDDEN}
     body["predictive_checks"] = plain(result.predictive_checks, without=_HIDDEN)
     return (
-        contents.head("species", answer(result))
-        | {"sign": contents.SIGN, "fit": fits.fit_content(fit)["fit"]}
+        {"sign": contents.SIGN, "fit": fits.fit_content(fit)["fit"]}
         | body
         | {"meta": main and {"parameter": main, **metas[main]}, "meta_by_parameter": metas}
     )

@@ -12,15 +12,16 @@ from whereoff.report.drawing import (
     GREY,
     INK,
     MOST_PANELS,
-    Picture,
     log_ticks,
     of_endpoint,
     panels,
     picture,
     short,
+    with_unit,
     x_scale,
 )
 from whereoff.report.forest import forest, reference_line
+from whereoff.report.html import Picture
 from whereoff.report.plain import plain
 from whereoff.species.estimates import Summary
 from whereoff.species.transport.estimates import GroupEstimate
@@ -68,7 +69,7 @@ def before_and_after(
         grid[0].set_yscale("log")
         log_ticks(grid[0].yaxis, [*both["residual"].agg(["min", "max"]), 1], 7)
     grid[0].legend()
-    figure.supxlabel(short(axis), fontsize=9)
+    figure.supxlabel(with_unit(axis, before.units.get(axis)), fontsize=9)
     figure.supylabel(
         "observed / predicted" if before.unit == FOLD else f"observed - predicted ({before.unit})",
         fontsize=9,
@@ -104,9 +105,7 @@ def estimates_figure(
         axes.plot(summary.mean, len(own), "D", color=GREY, ms=5)
         axes.set(xlim=limits, ylim=(len(own) + 0.6, -0.6))
         axes.set_yticks(range(len(own) + 1), [*(short(row.group, 14) for row in own), "a new one"])
-        axes.set_xlabel(
-            short(summary.parameter) + f" ({short(own[0].unit, 20)})" * bool(own[0].unit)
-        )
+        axes.set_xlabel(with_unit(str(summary.parameter), own[0].unit))
         if summary.scale == "log":
             log_ticks(axes.xaxis, limits, 4)
     caption = (
@@ -152,8 +151,8 @@ def prediction_figure(prediction: Prediction, units: Mapping[str, str | None]) -
             axes.set(yscale="log", ylim=(own["typical"].max() / 1e3, 2 * top))
             log_ticks(axes.yaxis, axes.get_ylim())
         axes.set(
-            xlabel="TIME",
-            ylabel=short(endpoint) + f" ({short(units[endpoint], 20)})" * bool(units[endpoint]),
+            xlabel=with_unit("TIME", units["TIME"]),
+            ylabel=with_unit(endpoint, units[endpoint]),
         )
     caption = (
         "The typical curve of the new group, in a 95% band that includes the variation "

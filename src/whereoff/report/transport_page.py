@@ -1,14 +1,13 @@
-"""The files of a diagnosis from a model file."""
+"""The figures and tables of a diagnosis from a model file."""
 
 from dataclasses import dataclass
-
-import pandas as pd
 
 from whereoff.report import transport, transport_figures
 from whereoff.report.drawing import colours, house_style
 from whereoff.report.fits import FitSummary
-from whereoff.report.pages import page_files, species_page
-from whereoff.report.plain import csv_bytes, plain
+from whereoff.report.html import Page
+from whereoff.report.pages import species_page
+from whereoff.report.plain import plain
 from whereoff.species.transport.diagnosis import ModelDiagnosis
 from whereoff.species.transport.tables import ScreenRow
 
@@ -41,39 +40,26 @@ def _cells(result: ModelDiagnosis) -> dict[str, dict[str, Cell]]:
     }
 
 
-def files(result: ModelDiagnosis, fit: FitSummary, note: str | None) -> dict[str, bytes]:
-    palette, (pictures, page) = colours(list(result.groups)), species_page(result)
-    with house_style():
-        pictures["revision"] = [
-            transport_figures.before_and_after(before, after, palette, f"revision-{i}")
-            for i, (before, after) in enumerate(
-                zip(result.views, result.views_after, strict=False), 1
-            )
-        ]
-        estimates = result.summaries and transport_figures.estimates_figure(
-            result.estimates, result.summaries, palette
-        )
-        left_out = transport_figures.leave_out_figure(result.leave_out, palette)
-        curves = result.prediction if result.prediction and len(result.prediction.curves) else None
-        predicted = curves and transport_figures.prediction_figure(curves, result.units)
-    for name, one in (("estimates", estimates), ("leave_out", left_out), ("prediction", predicted)):
-        pictures[name] = [one] if one else []
-    page |= {
-        "answer": transport.answer(result),
+@house_style()
+def model_page(result: ModelDiagnosis, fit: FitSummary) -> Page:
+    palette, page = colours(list(result.groups)), species_page(result)
+    views = enumerate(zip(result.views, result.views_after, strict=False), 1)
+    curves = result.prediction if result.prediction and len(result.prediction.curves) else None
+    figures = {
+        "estimates": result.summaries
+        and transport_figures.estimates_figure(result.estimates, result.summaries, palette),
+        "leave_out": transport_figures.leave_out_figure(result.leave_out, palette),
+        "prediction": curves and transport_figures.prediction_figure(curves, fit.units),
+    }
+    pictures = {name: [one] if one else [] for name, one in figures.items()}
+    pictures["revision"] = [
+        transport_figures.before_and_after(*pair, palette, f"revision-{i}") for i, pair in views
+    ]
+    values = {
         "advice": list(transport.advice(result)),
         "tell": transport,
         "cells": _cells(result),
         "fit": fit,
         "rows": plain(fit.estimates),
     }
-    found = page_files("transport", result, transport.content(result, fit), pictures, note, page)
-    tables = {"screen": result.screen, "refits": result.refits}
-    return (
-        found
-        | {"residuals.csv": csv_bytes(result.residuals)}
-        | {
-            f"{name}.csv": csv_bytes(pd.DataFrame(plain(rows, without=("within", "same_model"))))
-            for name, rows in tables.items()
-            if rows
-        }
-    )
+    return Page("transport", result, {**page.pictures, **pictures}, {**page.values, **values})

@@ -42,6 +42,17 @@ def write_folder(folder: Path, files: Mapping[str, Content]) -> None:
         ) from error
 
 
+def write_new(path: Path, text: str) -> Path:
+    """A file for the user to edit, so never over another."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as stream:
+            stream.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    return path
+
+
 def _our_files(folder: Path) -> dict[str, str]:
     manifest = folder / MANIFEST
     if not manifest.exists():

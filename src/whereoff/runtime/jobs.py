@@ -1,13 +1,17 @@
 """Many independent jobs, on as many cores as is worth it. No result depends on their number."""
 
 import os
+import signal
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
+from whereoff.runtime import cluster
+from whereoff.runtime.journal import journal
 from whereoff.runtime.progress import listening, report
 
 T = TypeVar("T")
@@ -43,36 +47,65 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def _job(function: Callable[[T], R], item: T) -> R:
+def _job(function: Callable[[T], R], numbered: tuple[int, T]) -> tuple[int, R]:
     token = _in_job.set(True)
     try:
         with listening(None), one_blas_thread():
-            return function(item)
+            return numbered[0], function(numbered[1])
     finally:
         _in_job.reset(token)
 
 
-def each(title: str, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """The function of each item, in order."""
-    found: list[R] = []
-    if items:
-        report(title, 0, len(items))
-    for result in _results(function, items):
-        found.append(result)
-        report(title, len(found), len(items))
-    return found
+def each(
+    title: str, function: Callable[[T], R], items: Sequence[T], inputs: object = None
+) -> list[R]:
+    """The function of each item, in order.
+
+    `inputs` is all that the results depend on beside the title and the item's repr. With it,
+    results must be plain JSON, and are kept for a run that resumes.
+    """
+    kept, found = None if inputs is None else journal(inputs), {}
+    if kept:
+        earlier, names = kept.read(), [f"{title}: {item!r}" for item in items]
+        found = {i: earlier[name] for i, name in enumerate(names) if name in earlier}
+    left = [one for one in enumerate(items) if one[0] not in found]
+    if left:
+        report(title + f" ({len(found):,} done before)" * bool(found), 0, len(left))
+    for done, (i, result) in enumerate(_results(partial(_job, function), left), 1):
+        found[i] = result
+        if kept:
+            kept.add(names[i], result)
+        report(title, done, len(left))
+    return [found[i] for i in range(len(items))]
 
 
-def _results(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def _results(job: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """As they finish."""
+    if cluster.client.get() and not _in_job.get():
+        yield from cluster.results(job, items)
+        return
     start, workers = time.monotonic(), cores()
     for done, item in enumerate(items):
         left = (time.monotonic() - start) / max(done, 1) * (len(items) - done)
         worth = _WORTH_USING if workers in _started else _WORTH_STARTING
         if min(workers, len(items) - done) > 1 and left > worth:
-            from joblib import Parallel, delayed
-
-            _started.add(workers)
-            pool = Parallel(workers, return_as="generator", max_nbytes=None)
-            yield from pool(delayed(_job)(function, item) for item in items[done:])
+            yield from _in_workers(job, items[done:], workers)
             return
-        yield _job(function, item)
+        yield job(item)
+
+
+def _in_workers(job: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[R]:
+    from joblib import Parallel, delayed
+
+    _started.add(workers)
+    pool = Parallel(
+        workers,
+        return_as="generator_unordered",
+        max_nbytes=None,
+        # Ctrl-C reaches the workers too. This process alone answers it, and ends them.
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*tasks.*", UserWarning, "joblib")
+        yield from pool(map(delayed(job), items))

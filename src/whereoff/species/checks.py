@@ -31,6 +31,12 @@ class Check:
     replicates: int
     distribution: Floats
 
+    @property
+    def label(self) -> str:
+        """The same in every replicate, whichever group drives it there."""
+        group = self.group if self.name.startswith("slope_") else None
+        return ", ".join(filter(None, [self.name, self.endpoint, group]))
+
 
 def standard_scores(evidence: Evidence, sample: Sample) -> Floats:
     """Standardized residuals: the data in column 0, then each replicate.

@@ -70,6 +70,12 @@ class Endpoint:
         return replace(self, table=self.table.with_column(name, values))
 
     @property
+    def unit(self) -> str | None:
+        """Of DV, if one is stated for all rows."""
+        stated = set(self.table.labels("UNIT")) - {None} if self.table.has("UNIT") else set()
+        return stated.pop() if len(stated) == 1 else self.table.unit("DV")
+
+    @property
     def place(self) -> str:
         """The file and the endpoint, for a message."""
         return self.table.name + (f", DVID {self.name}" if self.name else "")

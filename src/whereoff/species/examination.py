@@ -89,7 +89,8 @@ def examine_endpoints(
     stand_in = min(_STAND_IN_REPLICATES, _STAND_IN_CELLS // sum(map(len, rows)))
     drawn = (one.draws.shape[1] for _, one in usable if one.basis.kind == "replicates")
     k = next(drawn, stand_in)
-    samples = [to_sample(evidence, options, k) for _, evidence in usable]
+    fit_unknown = allowance is None and not options.held_out
+    samples = [to_sample(evidence, options, k, fit_unknown) for _, evidence in usable]
     samples = allowance.applied(samples, rows) if allowance else samples
     found = zip(usable, samples, search(samples, options.held_out, share=share), strict=True)
     parts = [Part(*one, sample, searched) for one, sample, searched in found]

@@ -20,9 +20,12 @@ from whereoff.species.options import Options
 from whereoff.species.scatter_model import scatter_sd
 
 _ROLES: dict[str, Role] = {"TIME": "time", "TAD": "time", "EXPOSURE": "exposure"}
+_FITTED_VALUES = 4
+"""About what the smallest models fit."""
 
 
-def to_sample(evidence: Evidence, options: Options, k: int) -> Sample:
+def to_sample(evidence: Evidence, options: Options, k: int, fit_unknown: bool) -> Sample:
+    """`fit_unknown` says that the data were fitted, by a model that is not at hand."""
     endpoint, basis, comparison = evidence.endpoint, evidence.basis, evidence.comparison
     stated = not isinstance(comparison.predictive, Point)
     if not stated:
@@ -46,6 +49,9 @@ def to_sample(evidence: Evidence, options: Options, k: int) -> Sample:
             stated=stated,
             joint=basis.kind == "replicates",
             slack=_slack(basis),
+            understated=_understated(len(endpoint))
+            if fit_unknown and basis.kind == "replicates"
+            else 1,
         ),
         group=endpoint.group,
         subject=endpoint.subject,
@@ -55,6 +61,11 @@ def to_sample(evidence: Evidence, options: Options, k: int) -> Sample:
         spread="both" if stated and not basis.individual and basis.outcome != "binary" else None,
         serial=_serial(evidence, scores, axes.get("TIME")),
     )
+
+
+def _understated(n: int) -> float:
+    """Maximum likelihood divides by n, and not by what the fitted values leave of it."""
+    return n / max(n - _FITTED_VALUES, n / 2) if n < 10 * _FITTED_VALUES else 1.0
 
 
 def _slack(basis: Basis) -> float:
@@ -133,12 +144,12 @@ def _axes(evidence: Evidence, design: pd.DataFrame) -> dict[str, Axis]:
         )
         repeats = any(np.array_equal(values, axis.values, equal_nan=True) for axis in axes.values())
         if not is_outcome and not repeats and np.isfinite(values).any():
-            axes[name] = Axis(values, role)
+            axes[name] = Axis(values, role, endpoint.table.unit(name))
     predicted = evidence.predicted
     # Known only where a value was measured, the prediction would select the high ones.
     selective = np.isnan(predicted[endpoint.side != 0]).any()
     if not basis.individual and not selective and np.isfinite(predicted).any():
-        axes["PRED"] = Axis(_where_it_varies(evidence, predicted), "fitted")
+        axes["PRED"] = Axis(_where_it_varies(evidence, predicted), "fitted", endpoint.unit)
     return axes
 
 

@@ -17,6 +17,8 @@ _OUTER_PERCENTILES_FROM = 8
 class Vpc:
     endpoint: str | None
     axis: str
+    axis_unit: str | None
+    unit: str | None
     on_logs: bool
     table: pd.DataFrame
     """group, x, n, statistic, observed, and the replicates' low, predicted and high."""
@@ -29,7 +31,12 @@ def vpc(evidence: Evidence, sample: Sample) -> Vpc | None:
     table = _percentiles(evidence, sample.axes[axis].values)
     positive = (table[["observed", "low"]] > 0).all(axis=None)
     return Vpc(
-        sample.endpoint, axis, evidence.basis.fold and not evidence.basis.logged and positive, table
+        sample.endpoint,
+        axis,
+        sample.axes[axis].unit,
+        evidence.endpoint.unit,
+        evidence.basis.fold and not evidence.basis.logged and positive,
+        table,
     )
 
 

@@ -180,10 +180,10 @@ class ExposureLink:
         told = (share * _LARGEST_VARIANCE > own.variance) & (prior.mean > -600)
         share = np.where(told, share, np.nan)
         logs = prior.mean + (own.mean - prior.mean) / share + np.log(self.factors[1])
-        errors = np.sqrt(own.variance / share)[:, None] * self.context.rng(
+        errors: Floats = np.sqrt(own.variance / share)[:, None] * self.context.rng(
             "estimates", self.spec.name
         ).standard_normal((len(logs), len(draws)))
-        shared = (
+        shared: Floats = (
             np.nan_to_num(prior.slopes + (own.slopes - prior.slopes) / share[:, None]) @ draws.T
         )
         if self.theirs and self.theirs.spec.data == self.spec.table and told.any():

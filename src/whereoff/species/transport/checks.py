@@ -51,16 +51,12 @@ def checked(patterns: Patterns, examined: Examination, posterior: bool) -> Check
                 p.evidence, p.sample, standard_scores(p.evidence, p.sample), options
             )
         ]
-    tails = {_key(one): one.calibrated_tail for one in calibrated}
+    tails = {one.label: one.calibrated_tail for one in calibrated}
     return Checked(
-        [replace(one, calibrated_tail=tails.get(_key(one))) for one in plain],
+        [replace(one, calibrated_tail=tails.get(one.label)) for one in plain],
         draws is not None,
         doubt,
     )
-
-
-def _key(check: Check) -> tuple[str | None, ...]:
-    return check.name, check.endpoint, check.group if check.name.startswith("slope_") else None
 
 
 def _posterior_replicates(fitted: Fitted, seed: int) -> tuple[Floats | None, str | None]:

@@ -47,8 +47,6 @@ class ModelDiagnosis(SpeciesDiagnosis):
 
     quick: bool
     parameters: list[str]
-    units: dict[str, str | None]
-    """Of the observations."""
     shared: list[ModelLead]
     """Steps that the model lacks in all groups."""
     screen: list[tables.ScreenRow]
@@ -195,7 +193,6 @@ class _Diagnosis:
             **{one.name: getattr(plain, one.name) for one in fields(plain)} | changes,
             quick=self.quick,
             parameters=list(fit.objective.study.bound.model.spec.parameters),
-            units={name: one.unit for name, one in sequence.first.model.spec.observations.items()},
             shared=[one for one in self.steps if one not in named],
             screen=tables.screen_rows(sequence.steps[0].screen),
             screen_after=tables.screen_rows(sequence.steps[-1].screen) if sequence.taken else [],

@@ -81,6 +81,9 @@ class Patterns:
             name.upper(): self.by_row(found[name].to_numpy()) for name in found
         }
         columns |= {EXCLUDED: rows.reason, "DVID": np.array(names, object)[rows.endpoint]}
+        if not table.has("UNIT"):
+            units = [one.unit for one in study.bound.model.spec.observations.values()]
+            columns["UNIT"] = np.array(units, object)[rows.endpoint]
         if (study.data.kind == terms.CUMULATIVE).any():
             survival = np.exp(-np.maximum(self.draws, 0)).mean(axis=1)
             columns |= {"SURV": self.by_row(survival, True), "EVENT": study.observations.value}

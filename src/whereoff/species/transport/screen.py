@@ -1,6 +1,7 @@
 """The score screen: every explanation tested in one family, from one fit."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -87,23 +88,18 @@ class Screen:
         return float(self.directions[a][0] @ self.directions[b][1]) if known else 0.0
 
 
-def screen(fitted: Fitted, setting: Setting) -> Screen:
+def screen(fitted: Fitted, setting: Setting, only: Sequence[Explanation] = ()) -> Screen:
     work = _Screening(Linear(fitted), setting)
-    listed = list(explanations(fitted, setting))
+    listed = list(only or explanations(fitted, setting))
     plain = [one for one in listed if one.kind not in ("error", "structure")]
     for some in row_slices(len(plain), len(work.linear.f)):
         work.coefficients(plain[some])
     for one in listed:
         if one.kind == "error":
             work.error(one)
-        elif one.kind == "structure" and one.group == ALL:
-            work.structure(
-                [
-                    other
-                    for other in listed
-                    if (other.kind, other.parameter) == (one.kind, one.parameter)
-                ]
-            )
+    steps = [one for one in listed if one.kind == "structure"]
+    for name in dict.fromkeys(one.parameter for one in steps):
+        work.structure([one for one in steps if one.parameter == name])
     tests = _with_shares(work.distinct())
     return Screen(
         fitted, sorted(tests, key=lambda one: one.p / one.share), work.dropped, work.directions

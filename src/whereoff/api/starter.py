@@ -1,0 +1,44 @@
+"""A first model file or chain file for a table."""
+
+import os
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+
+from whereoff.readers.contents import Hints
+from whereoff.readers.load import load
+from whereoff.readers.names import column_key
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.folder import write_new
+from whereoff.starter import chain_file, model_file
+
+
+def init(
+    data: str | PathLike[str],
+    folder: str | PathLike[str] = ".",
+    *,
+    kind: str | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Path:
+    """Write a commented model.toml or chain.toml that suits the columns of `data`.
+
+    By default a dataset gets a model, unless it has predictions and no SPECIES. `kind` is "model"
+    or "chain". No file is overwritten.
+    """
+    if kind not in (None, "model", "chain"):
+        raise InputError(f"--kind is {kind!r}. Give model or chain.")
+    contents = load(Path(data), "the data", Hints(columns=columns or {}))
+    if contents.streamed:
+        raise InputError(f"{contents.table.name} holds replicates. Give the dataset itself.")
+    table = contents.table
+    predicted = chain_file.predictions(table) and not (
+        table.has("SPECIES") and model_file.is_dosed(table)
+    )
+    if kind == "model" or (kind is None and model_file.suits(table) and not predicted):
+        return write_new(Path(folder, "model.toml"), model_file.model_text(table))
+    here, there = Path(folder).resolve(), Path(data).resolve()
+    path = Path(os.path.relpath(there, here)) if here.drive == there.drive else there
+    renamed = {column_key(known): theirs for known, theirs in (columns or {}).items()}
+    return write_new(
+        Path(folder, "chain.toml"), chain_file.chain_text(table, path.as_posix(), renamed)
+    )

@@ -1,0 +1,266 @@
+"""The commands that diagnose. Each loads its numerical code only when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from whereoff.cli.arguments import (
+    RESULTS,
+    By,
+    Calibrate,
+    Columns,
+    Context,
+    Dask,
+    Dataset,
+    FailOnMisfit,
+    HeldOut,
+    Ids,
+    Lloq,
+    Margin,
+    Out,
+    Question,
+    Seed,
+    Within,
+    Word,
+    by_endpoint,
+    numbers,
+    pairs,
+)
+from whereoff.cli.terminal import show, working
+from whereoff.runtime.errors import InputError
+
+MISFIT = 3
+
+
+def demo(
+    name: Annotated[str, Argument(help="species or chain.")] = "species",
+    out: Annotated[Path | None, Option(metavar="DIR", help="[default: whereoff-demo-NAME]")] = None,
+    word: Word = False,
+    seed: Seed = 1,
+) -> None:
+    """Copy a simulated case with planted faults to a folder, and diagnose it."""
+    from whereoff.api.demo import run_demo
+
+    folder = out or Path(f"whereoff-demo-{name}")
+    with working():
+        result = run_demo(name, folder, seed, word)
+    show(result, folder / "report.html")
+
+
+def species(
+    data: Annotated[
+        list[str], Argument(help="A table with predictions, a run's folder, or a dataset.")
+    ],
+    simulations: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Replicates of the data.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Fit this model file, and name the parameter.")
+    ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="Only the fit, the screen and the confirming refits.")
+    ] = False,
+    predict: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Predict a species with no data: WT=70, AMT=100, ..."),
+    ] = None,
+    held_out: HeldOut = False,
+    by: By = "SPECIES",
+    within: Within = None,
+    column: Columns = None,
+    scale: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[DVID=]SCALE", help="log, linear, or logged if DV is a natural log already."
+        ),
+    ] = None,
+    outcome: Annotated[
+        list[str] | None,
+        Option(metavar="[DVID=]KIND", help="continuous, binary, count, ordinal or tte."),
+    ] = None,
+    margin: Margin = 2,
+    margin_sd: Annotated[float, Option(help="The same in predictive SDs, for other sizes.")] = 1,
+    lloq: Lloq = None,
+    ids: Ids = None,
+    dataset: Dataset = None,
+    censoring: Annotated[
+        str, Option(help="For pd and NPDE of censored rows: cdf, omit, ipred or ppred.")
+    ] = "cdf",
+    posterior: Annotated[
+        bool, Option("--posterior", help="The replicates are posterior draws.")
+    ] = False,
+    factor: Annotated[
+        list[str] | None,
+        Option(metavar="GROUP=NUMBER", help="Multiply DV in a group, in all, or the replicates."),
+    ] = None,
+    accept: Annotated[
+        list[str] | None,
+        Option(help="Overrule a check of the input: unit-gap, replicates or pred."),
+    ] = None,
+    calibrate: Calibrate = None,
+    dask: Dask = None,
+    fail_on_misfit: FailOnMisfit = False,
+    word: Word = False,
+    question: Question = None,
+    context: Context = None,
+    out: Out = RESULTS,
+    seed: Seed = 1,
+) -> None:
+    """Find the species where a model misses; with --model, also the parameter."""
+    from whereoff.api.species import diagnose_species
+
+    with working(out, dask):
+        result = diagnose_species(
+            data,
+            simulations,
+            model,
+            quick=quick,
+            predict=pairs("--predict", predict and ",".join(predict).split(",")) or None,
+            held_out=held_out,
+            seed=seed,
+            by=by,
+            within=within or [],
+            columns=pairs("--column", column),
+            scale=by_endpoint("--scale", scale),
+            outcome=by_endpoint("--outcome", outcome),
+            margin=margin,
+            margin_sd=margin_sd,
+            lloq=by_endpoint("--lloq", lloq, numeric=True),
+            censoring=censoring,
+            posterior=posterior,
+            factors=numbers("--factor", pairs("--factor", factor)),
+            ids=ids,
+            dataset=dataset,
+            accept=accept or [],
+            calibrate=calibrate,
+        )
+        report = result.for_review(question, context, word).write(out)
+    show(result, report)
+    if fail_on_misfit and result.diagnosis.verdict == "misfit":
+        raise Exit(MISFIT)
+
+
+def chain(
+    file: Annotated[Path, Argument(help="The chain file (TOML).")],
+    calibrate: Calibrate = None,
+    dask: Dask = None,
+    fail_on_misfit: FailOnMisfit = False,
+    word: Word = False,
+    question: Question = None,
+    context: Context = None,
+    out: Out = RESULTS,
+    seed: Seed = 1,
+) -> None:
+    """Find the first interface in a chain of models that misses."""
+    from whereoff.api.chain import diagnose_chain
+
+    with working(out, dask):
+        result = diagnose_chain(file, seed=seed, calibrate=calibrate)
+        report = result.for_review(question, context, word).write(out)
+    show(result, report)
+    if fail_on_misfit and result.diagnosis.first_interface:
+        raise Exit(MISFIT)
+
+
+def estimates(
+    table: Annotated[str, Argument(help="SPECIES, ESTIMATE and SE; or a fit, with --parameter.")],
+    parameter: Annotated[
+        list[str] | None,
+        Option(metavar="SPECIES=NAME", help="Take a species' estimate from a fit."),
+    ] = None,
+    covariance: Annotated[
+        Path | None, Option(metavar="FILE", help="The estimates' covariance.")
+    ] = None,
+    log: Annotated[
+        bool, Option("--log", help="The estimates and errors are of natural logs.")
+    ] = False,
+    by: By = "SPECIES",
+    column: Columns = None,
+    word: Word = False,
+    question: Question = None,
+    context: Context = None,
+    out: Out = RESULTS,
+) -> None:
+    """Contrast and pool species-specific estimates of a parameter."""
+    from whereoff.api.estimates import compare_estimates
+
+    with working():
+        result = compare_estimates(
+            table,
+            covariance,
+            by=by,
+            log=log,
+            columns=pairs("--column", column),
+            parameters=pairs("--parameter", parameter),
+        )
+        report = result.for_review(question, context, word).write(out)
+    show(result, report)
+
+
+def power(
+    data: Annotated[list[str], Argument(help="A dataset, with or without DV; or a chain file.")],
+    model: Annotated[Path | None, Option(metavar="FILE", help="The dataset's model file.")] = None,
+    runs: Annotated[int, Option(metavar="N", help="Studies with no fault.")] = 200,
+    parameter: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Plant faults only in this.")
+    ] = None,
+    planned: Annotated[
+        bool, Option("--planned", help="Leave DV aside, and take the model file's values.")
+    ] = False,
+    held_out: HeldOut = False,
+    by: By = "SPECIES",
+    within: Within = None,
+    column: Columns = None,
+    margin: Margin = 2,
+    lloq: Lloq = None,
+    ids: Ids = None,
+    dask: Dask = None,
+    word: Word = False,
+    question: Question = None,
+    context: Context = None,
+    out: Out = RESULTS,
+    seed: Seed = 1,
+) -> None:
+    """Simulate a design: its false alarms, and the smallest faults that it would find."""
+    from whereoff.api.power import power as simulate_design
+
+    with working(out, dask):
+        result = simulate_design(
+            data,
+            model,
+            runs=runs,
+            parameters=parameter or [],
+            planned=planned,
+            seed=seed,
+            held_out=held_out,
+            by=by,
+            within=within or (),
+            columns=pairs("--column", column),
+            margin=margin,
+            lloq=by_endpoint("--lloq", lloq, numeric=True),
+            ids=ids,
+        )
+        report = result.for_review(question, context, word).write(out)
+    show(result, report)
+
+
+def compare(
+    before: Annotated[Path, Argument(help="The result folder of the original model.")],
+    after: Annotated[Path, Argument(help="That of the revised one.")],
+    word: Word = False,
+    question: Question = None,
+    context: Context = None,
+    out: Out = Path("whereoff-comparison"),
+) -> None:
+    """Say what a revised model mended, and what it made worse."""
+    from whereoff.api.compare import compare_results
+
+    if out.resolve() in {
+        (one if one.is_dir() else one.parent).resolve() for one in (before, after)
+    }:
+        raise InputError(f"--out is {out}, which holds results to compare. Choose another folder.")
+    with working():
+        result = compare_results(before, after)
+        report = result.for_review(question, context, word).write(out)
+    show(result, report)

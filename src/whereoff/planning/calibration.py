@@ -1,0 +1,96 @@
+"""A diagnosis set against the same diagnosis of replicates, in which nothing is wrong."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from whereoff.patterns.family import ALPHA
+from whereoff.patterns.findings import Finding
+from whereoff.planning.results import Rate, Score, rate
+from whereoff.readers.replicates import LongTable
+from whereoff.readers.table import Table
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.jobs import each
+from whereoff.species.checks import Check
+from whereoff.species.endpoints import Endpoint, Study, split_endpoints
+from whereoff.species.examination import examine_endpoints
+from whereoff.species.guards import guard
+from whereoff.species.options import Options
+
+
+@dataclass(frozen=True)
+class Recalibrated:
+    name: str
+    default: float
+    """The adjusted p of a finding, or the calibrated tail of a predictive check."""
+    calibrated: float
+    """The share of replicates that reach it. For a finding, in any of their tests."""
+
+    @property
+    def holds(self) -> bool:
+        return self.calibrated <= ALPHA
+
+
+@dataclass(frozen=True)
+class Calibration:
+    method: str
+    false_alarms: Rate
+    findings: list[Recalibrated]
+    """Those that were flagged."""
+    checks: list[Recalibrated]
+
+
+def tails(checks: Iterable[Check]) -> dict[str, float]:
+    return {one.label: one.calibrated_tail for one in checks if one.calibrated_tail is not None}
+
+
+def calibration(
+    method: str, scores: Sequence[Score], findings: Iterable[Finding], checks: Iterable[Check] = ()
+) -> Calibration:
+    false_alarms, done = rate(scores, "alarm"), [one for one in scores if "failed" not in one]
+
+    def among(name: str, p: float, others: list[float]) -> Recalibrated:
+        return Recalibrated(name, p, (1 + sum(one <= p for one in others)) / (1 + len(others)))
+
+    smallest, theirs = [one["p"] for one in done], [one.get("tails", {}) for one in done]
+    return Calibration(
+        method,
+        false_alarms,
+        [among(f"{f.where}: {f.name}", f.p_adjusted, smallest) for f in findings if f.flagged],
+        [
+            among(name, tail, [one[name] for one in theirs if name in one])
+            for name, tail in tails(checks).items()
+            if any(name in one for one in theirs)
+        ],
+    )
+
+
+def of_tables(
+    table: Table, replicates: LongTable | None, options: Options, runs: int, inputs: object
+) -> list[Score]:
+    """Each replicate in turn takes the place of the data. There is no model to refit."""
+    if replicates is None or table.has("EVENT"):
+        raise InputError(
+            "--calibrate needs --model, or --simulations of outcomes that are not times."
+        )
+    study = split_endpoints(table, replicates, options)
+    study = replace(study, endpoints=[guard(one, options)[0] for one in study.endpoints])
+    have = min(np.shape(one.replicates)[1] for one in study.endpoints)  # type: ignore[arg-type]
+    if runs > have:
+        raise InputError(f"--calibrate is {runs}, but there are only {have} replicates.")
+    job = partial(_in_place_of_data, table, study, options)
+    return each("Diagnosing replicates", job, range(runs), inputs)
+
+
+def _in_place_of_data(table: Table, study: Study, options: Options, index: int) -> Score:
+    def swapped(one: Endpoint) -> Endpoint:
+        assert one.replicates is not None
+        dv, others = one.replicates[:, index], np.delete(one.replicates, index, axis=1)
+        return replace(one, dv=np.fmax(dv, one.lloq), side=1 * (dv < one.lloq), replicates=others)
+
+    endpoints = [(swapped(one), []) for one in study.endpoints]  # type: ignore[var-annotated]
+    findings = examine_endpoints(table, study, endpoints, options).findings
+    p = min([1.0, *(one.p_adjusted for one in findings)])
+    return {"alarm": p <= ALPHA, "p": p}

@@ -1,0 +1,97 @@
+"""The smallest fault that is found with 80% power, from few simulated studies.
+
+Each round plants faults about the size that the earlier ones point to. Power is taken to follow
+that of a z test, whose one unknown is that size. Sizes of fold changes are natural logs here.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+
+import numpy as np
+from scipy import special
+
+from whereoff.planning.results import Detectable, Fault, Score, named_first
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.jobs import each
+from whereoff.runtime.words import number
+
+Planting = tuple[Fault, int, float]
+"""A fault, the number of the study, and the size with its sign."""
+
+POWER, ROUNDS = 0.8, 3
+THRESHOLD = 3.0
+"""About the z at which one test of a run is flagged."""
+NEEDED = THRESHOLD + float(special.ndtri(POWER))
+"""The size of such a fault, in standard errors."""
+_LAPSES = 0.02
+_LARGEST_FOLD = 30
+
+
+def runs_per_fault(runs: int) -> int:
+    """About an eighth of those with no fault, with as many too high as too low in each round."""
+    return 2 * ROUNDS * max(round(runs / 8 / (2 * ROUNDS)), 1)
+
+
+def size_at_power(sizes: Floats, found: Sequence[bool], guess: float) -> Floats:
+    """The posterior median and the 95% interval, under a wide prior about `guess`."""
+    grid = np.linspace(-3, 3, 1201)
+    slope = THRESHOLD + special.ndtri(POWER / (1 - _LAPSES))
+    ratio = np.abs(sizes) / (guess * np.exp(grid))[:, None]
+    chance = (1 - _LAPSES) * special.ndtr(slope * ratio - THRESHOLD)
+    weight = special.softmax(np.log(np.where(found, chance, 1 - chance)).sum(axis=1) - grid**2 / 2)
+    return guess * np.exp(np.interp([0.5, 0.025, 0.975], weight.cumsum(), grid))
+
+
+def detectable(
+    study: Callable[[Planting], Score], errors: Mapping[Fault, float], runs: int, inputs: object
+) -> list[Detectable]:
+    """`errors` are the faults' standard errors, and `study` scores `found` and `first`."""
+    searches = [_Search(fault, NEEDED * se) for fault, se in errors.items()]
+    for at in range(ROUNDS):
+        planted = [(one, new) for one in searches for new in one.next(runs // ROUNDS)]
+        title = f"Planting faults, round {at + 1} of {ROUNDS}"
+        scores = each(title, study, [new for _, new in planted], inputs)
+        for (one, (_, _, size)), score in zip(planted, scores, strict=True):
+            one.sizes.append(size)
+            one.scores.append(score)
+    return [one.result() for one in searches]
+
+
+class _Search:
+    def __init__(self, fault: Fault, guess: float) -> None:
+        self.most = np.inf if fault.measure == "difference" else np.log(_LARGEST_FOLD)
+        self.fault, self.guess = fault, min(guess, self.most)
+        self.sizes: list[float] = []
+        self.scores: list[Score] = []
+
+    @property
+    def found(self) -> list[bool]:
+        """A study that gave no diagnosis did not find it."""
+        return [bool(one.get("found")) for one in self.scores]
+
+    def next(self, n: int) -> list[Planting]:
+        centre, low, _ = size_at_power(np.array(self.sizes), self.found, self.guess)
+        if low > self.most:
+            return []
+        spread = np.geomspace(0.85, 1.25, n // 2 + 2)[1:-1].repeat(2)
+        sizes = np.minimum(centre * spread, self.most) * np.resize([1, -1], n)
+        return [(self.fault, len(self.sizes) + i, float(f"{s:.4g}")) for i, s in enumerate(sizes)]
+
+    def result(self) -> Detectable:
+        ends = size_at_power(np.array(self.sizes), self.found, self.guess)
+        largest, logs = np.abs(self.sizes).max(), np.isfinite(self.most)
+        size, low, high, tried = (np.exp if logs else np.array)([*ends, largest]).tolist()
+        missed = [one for one, hit in zip(self.scores, self.found, strict=True) if not hit]
+        missed += [{"first": "no diagnosis"} for one in missed if "failed" in one]
+        reached = ends[0] <= min(1.15 * largest, self.most)
+        return Detectable(
+            **asdict(self.fault),
+            smallest=size if reached else None,
+            interval=(low, high) if reached else None,
+            reason=None
+            if reached
+            else f"not reached at up to {number(tried, 2)}{'-fold' * bool(logs)}",
+            runs=len(self.scores),
+            found=sum(self.found),
+            mistaken_for=named_first(missed),
+        )

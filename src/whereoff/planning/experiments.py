@@ -1,0 +1,130 @@
+"""Which added experiment would settle a question: by expected information, then by simulation."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from whereoff.estimation.gradient import Differentiator
+from whereoff.estimation.objective import objective_of
+from whereoff.estimation.refit import FAILURES, Fitted, carried
+from whereoff.patterns.sample import ALL
+from whereoff.planning.arms import Arm, arms
+from whereoff.planning.curve import NEEDED
+from whereoff.planning.harness import Planted, explained, lead_scores
+from whereoff.planning.results import Advice, Experiment, Score, rate
+from whereoff.planning.studies import Plan, World, or_failed
+from whereoff.runtime.jobs import each
+from whereoff.runtime.words import listing, number
+from whereoff.species.transport.explanations import Explanation
+from whereoff.species.transport.screen import NO_DATA, Screen, screen
+from whereoff.species.transport.sequence import Step
+from whereoff.species.transport.setting import Setting
+
+_MOST_QUESTIONS, _MOST_SHOWN = 3, 5
+_HOPELESS_Z = 1.0
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    truth: Explanation
+    rivals: tuple[Explanation, ...]
+    size: float
+    """Of the truth's coefficient in the screen."""
+    worlds: tuple[World, ...]
+    """In which it is true. Studies take them in turn."""
+
+
+def of_rivals(step: Step, plan: Plan) -> Iterator[Question]:
+    if step.best and step.rivals:
+        best, rivals = step.best, tuple(one.explanation for one in step.rivals)
+        others = listing((one.label for one in rivals), 4)
+        world = World(best.fitted.model, {**plan.world.values, **best.fitted.values()})
+        size = best.on_one_df(best.fall) ** 0.5 * best.test.se
+        text = f"Could {best.explanation.label} be told from {others}?"
+        yield Question(text, best.explanation, rivals, size, (world,))
+
+
+def of_open_groups(
+    groups: Collection[str], only: Collection[str], pilot: Screen, setting: Setting, plan: Plan
+) -> Iterator[Question]:
+    """For each group, the parameter in which a fault as large as the margin would show least."""
+    margin = plan.options.margin
+    tests = [own for test in pilot.tests for own in test.under_each_name if not own.add]
+    errors = {one.explanation: one.se for one in tests}
+    blind = {one: np.inf for one, reason in pilot.dropped.items() if reason == NO_DATA}
+    seen = {one.parameter for one in errors if one.kind == "group"}
+    seen &= {*only} or seen
+    asked: set[str] = set()
+    for one, se in sorted((errors | blind).items(), key=lambda pair: -pair[1]):
+        weak = one.kind == "group" and one.parameter in seen and NEEDED * se > np.log(margin)
+        if weak and one.group in {*groups} - asked:
+            asked.add(one.group)
+            text = f"Would a {number(margin)}-fold fault in {one.label} be found?"
+            size = float(np.log(margin))
+            worlds = tuple(plan.world.with_fault(one, setting, s, False) for s in (size, -size))
+            yield Question(text, one, (), size, worlds)
+
+
+def at_truth(plan: Plan, setting: Setting) -> Fitted:
+    slope_at = Differentiator(objective_of(setting.study))
+    x = carried(slope_at.objective.space, plan.world.values)
+    return Fitted(slope_at, slope_at(slope_at.objective.at(x)))
+
+
+def advise(
+    questions: Sequence[Question], plan: Plan, setting: Setting, runs: int, inputs: object
+) -> list[Advice]:
+    return [_advice(one, plan, setting, runs, inputs) for one in questions[:_MOST_QUESTIONS]]
+
+
+def _advice(question: Question, plan: Plan, setting: Setting, runs: int, inputs: object) -> Advice:
+    places = {one.group for one in (question.truth, *question.rivals)}
+    groups = [group for group in setting.groups if places & {group, ALL}]
+    added = [arm for group in groups for arm in arms(plan.table, setting, group)]
+    plans = [plan, *(replace(plan, table=arm.table) for arm in added)]
+    now, *gains = each("Weighing added experiments", partial(_expected_z, question), plans)
+    ranked: list[tuple[float, Arm, Plan]] = sorted(
+        (one for one in zip(gains, added, plans[1:], strict=True) if np.isfinite(one[0])),
+        key=lambda one: -one[0],
+    )
+    shown = [Experiment(a.group, a.change, a.subjects, a.observations, z) for z, a, _ in ranked]
+    advice = Advice(question.text, now, shown[:_MOST_SHOWN])
+    if not ranked or ranked[0][0] < _HOPELESS_Z:
+        return advice
+    before, after = (
+        each(f"{question.text} {title}", partial(_settles, question, own), range(runs), inputs)
+        for title, own in (("As designed", plan), ("With the best experiment", ranked[0][2]))
+    )
+    if any(all("failed" in one for one in scores) for scores in (before, after)):
+        return advice
+    return replace(advice, settled_before=rate(before, "yes"), settled_after=rate(after, "yes"))
+
+
+def _expected_z(question: Question, plan: Plan) -> float:
+    """Against the rival that imitates the truth best. NaN if the design cannot be simulated."""
+    truth, rivals = question.truth, question.rivals
+    try:
+        setting = plan.simulated(question.worlds[0] if rivals else plan.world, "information")
+        found = screen(at_truth(plan, setting), setting, [truth, *rivals])
+    except FAILURES:
+        return np.nan
+    if (test := found.find(truth)) is None:
+        return 0.0
+    imitated = max((found.correlation(truth, one) ** 2 for one in rivals), default=0)
+    return float(question.size / test.se * np.sqrt(max(1 - imitated, 0)))
+
+
+def _settles(question: Question, plan: Plan, index: int) -> Score:
+    def score() -> Score:
+        world = question.worlds[index % len(question.worlds)]
+        steps = explained(plan.simulated(world, question.text, index), plan.world.values)
+        scores = lead_scores(steps, [Planted((question.truth,))])
+        standing = {one.explanation for one in steps.steps[0].rivals} & {*question.rivals}
+        return {
+            "yes": scores["right first" if question.rivals else "right or rival"] and not standing
+        }
+
+    return or_failed(score)

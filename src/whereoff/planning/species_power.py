@@ -1,0 +1,166 @@
+"""The error rates of `whereoff species --model` on one design."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from whereoff.estimation import fitting
+from whereoff.estimation.gradient import Differentiator
+from whereoff.estimation.refit import Fitted
+from whereoff.model.model import Model
+from whereoff.patterns.findings import Caution
+from whereoff.patterns.sample import ALL
+from whereoff.planning import calibration, experiments, studies
+from whereoff.planning.curve import Planting, detectable, runs_per_fault
+from whereoff.planning.harness import (
+    Planted,
+    diagnosed,
+    explained,
+    lead_scores,
+    scored,
+    smallest_p,
+)
+from whereoff.planning.results import Detectable, Fault, Power, Score, named_first, rate
+from whereoff.planning.studies import Plan, World, or_failed
+from whereoff.readers.table import Table
+from whereoff.runtime.errors import InputError, prefixed, suggest
+from whereoff.runtime.jobs import each
+from whereoff.runtime.progress import report
+from whereoff.species.options import Options
+from whereoff.species.transport.checks import checked
+from whereoff.species.transport.examination import Examined, examine
+from whereoff.species.transport.explanations import Explanation
+from whereoff.species.transport.inputs import setting_of
+from whereoff.species.transport.patterns import Patterns
+from whereoff.species.transport.screen import Screen, screen
+from whereoff.species.transport.setting import Setting
+
+
+def power(
+    table: Table,
+    model: Model,
+    options: Options,
+    parameters: Collection[str],
+    planned: bool,
+    runs: int,
+    made_from: dict[str, Any],
+) -> Power:
+    """With `planned`, any DV is left aside."""
+    for name in (name for name in parameters if name not in model.spec.parameters):
+        raise InputError(f"--parameter is {name!r}. {suggest(name, model.spec.parameters)}")
+    seen = None if planned or not studies.has_values(table) else _diagnosis(table, model, options)
+    plan = (
+        studies.as_observed(World(model, seen.sequence.first.values()), seen.setting, options)
+        if seen
+        else studies.planned(table, model, options)
+    )
+    with prefixed("In a study simulated from this design"):
+        setting = plan.simulated(plan.world, "pilot")
+        pilot = screen(experiments.at_truth(plan, setting), setting)
+    errors, blind = _faults(pilot, setting, parameters or model.spec.parameters, options.margin)
+    clean = each("Diagnosing with no fault", partial(_clean, plan), range(runs), made_from)
+    false_alarms, few = rate(clean, "alarm"), runs_per_fault(runs)
+    found = detectable(partial(_faulty, plan, setting), errors, few, made_from)
+    questions = list(_questions(seen, pilot, setting, plan, parameters))
+    order = list(model.spec.parameters), setting.groups
+    fitted = seen is not None and not options.held_out
+    return Power(
+        of="species",
+        basis="the model as fitted to these data" if fitted else "the model file's own values",
+        false_alarms=false_alarms,
+        false_leads=named_first(clean),
+        detectable=sorted(
+            found + blind,
+            key=lambda one: (order[0].index(str(one.parameter)), order[1].index(one.where)),
+        ),
+        advice=experiments.advise(questions, plan, setting, few, made_from),
+        cautions=list(_cautions(seen)) if seen and fitted else [],
+        provenance=made_from,
+    )
+
+
+def calibrate(
+    world: World, setting: Setting, options: Options, runs: int, inputs: object
+) -> list[Score]:
+    """Replicates of a fit, each refitted and diagnosed."""
+    plan = studies.as_observed(world, setting, options)
+    return each("Refitting replicates", partial(_clean, plan, checks=True), range(runs), inputs)
+
+
+def _diagnosis(table: Table, model: Model, options: Options) -> Examined:
+    setting = setting_of(table, model, options)
+    report("Fitting the model")
+    objective, optimum, _, _ = fitting.optimise(setting.study, options.seed)
+    return examine(Fitted(Differentiator(objective), optimum.slope), setting, options)
+
+
+def _faults(
+    pilot: Screen, setting: Setting, parameters: Collection[str], margin: float
+) -> tuple[dict[Fault, float], list[Detectable]]:
+    """The standard errors of those that the design can show, and the others."""
+    tests = {own.explanation: own for test in pilot.tests for own in test.under_each_name}
+    errors, blind = {}, []
+    for name in parameters:
+        stated = pilot.fitted.model.spec.parameters[name]
+        for group in setting.groups:
+            one = Explanation("group", name, group)
+            fault = Fault(
+                group, name, "odds" if stated.transform == "logit" else "fold", None, margin
+            )
+            if one in pilot.dropped:
+                blind.append(Detectable(**asdict(fault), reason=pilot.dropped[one]))
+            elif one in tests and tests[one].add:
+                errors[Fault(group, name, "difference", stated.unit)] = tests[one].se
+            elif one in tests:
+                errors[fault] = tests[one].se
+    return errors, blind
+
+
+def _clean(plan: Plan, index: int, checks: bool = False) -> Score:
+    def score() -> Score:
+        options = replace(plan.options, seed=plan.options.seed + 1 + index)
+        setting = plan.simulated(plan.world, "no fault", index)
+        found = diagnosed(setting, options, plan.world.values)
+        scores: Score = scored(found, []) | {"p": smallest_p(found)}
+        if checks:
+            taken = bool(found.sequence.taken)
+            patterns = Patterns(found.sequence.first, setting, options) if taken else found.patterns
+            own = checked(patterns, patterns.examined() if taken else found.left, False).checks
+            scores["tails"] = calibration.tails(own)
+        return scores
+
+    return or_failed(score)
+
+
+def _faulty(plan: Plan, setting: Setting, planting: Planting) -> Score:
+    fault, index, size = planting
+    one = Explanation("group", str(fault.parameter), fault.where)
+
+    def score() -> Score:
+        world = plan.world.with_fault(one, setting, size, fault.measure == "difference")
+        steps = explained(plan.simulated(world, one.label, index), plan.world.values)
+        scores = lead_scores(steps, [Planted((one,))])
+        return {"first": scores["first"], "found": scores["right or rival"]}
+
+    return or_failed(score)
+
+
+def _questions(
+    seen: Examined | None, pilot: Screen, setting: Setting, plan: Plan, only: Collection[str]
+) -> Iterator[experiments.Question]:
+    open_ = setting.groups
+    if seen:
+        yield from experiments.of_rivals(seen.sequence.steps[0], plan)
+        open_ = [group for group in open_ if seen.judgements[group].verdict == "inconclusive"]
+    yield from experiments.of_open_groups(open_, only, pilot, setting, plan)
+
+
+def _cautions(seen: Examined) -> Iterator[Caution]:
+    for lead in seen.sequence.taken[:1]:
+        yield Caution(
+            "fitted_data",
+            ALL,
+            f"The data have a lead, {lead.explanation.label}, which widens the fitted variances. "
+            "With the revised model, smaller faults may be found than is said here.",
+        )

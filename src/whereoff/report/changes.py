@@ -1,0 +1,196 @@
+"""Two diagnoses side by side: what became of each verdict, and of each flagged pattern."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from whereoff.patterns.findings import Caution, finding_name
+from whereoff.patterns.sample import ALL
+from whereoff.readers.results import Chain, Finding, Interval, Species
+from whereoff.report.answers import Answer
+from whereoff.runtime.errors import InputError
+from whereoff.runtime.provenance import Source, provenance
+from whereoff.runtime.words import count, listing, number
+
+MENDED, UNFLAGGED, WORSE, NEW = "mended", "no longer flagged", "worse", "new"
+_SETTINGS = ("by", "held_out", "margin", "margin_sd", "within", "lloq", "scale")
+
+Stored = Species | Chain
+
+
+@dataclass(frozen=True)
+class VerdictChange:
+    where: str
+    before: str | None
+    after: str | None
+    change: str
+
+
+@dataclass(frozen=True)
+class Sized:
+    size: float | None
+    interval: Interval
+    unit: str
+    flagged: bool
+
+
+@dataclass(frozen=True)
+class PatternChange:
+    where: str
+    endpoint: str | None
+    name: str
+    before: Sized | None
+    after: Sized | None
+    """None where it was not tested."""
+    change: str
+
+
+@dataclass(frozen=True)
+class Changes:
+    headlines: tuple[str, str]
+    verdicts: list[VerdictChange]
+    patterns: list[PatternChange]
+    dofv: float | None
+    """After minus before, of two fits to the same data."""
+    cautions: list[Caution]
+    provenance: dict[str, Any]
+
+
+def between(first: tuple[Stored, Source], second: tuple[Stored, Source]) -> Changes:
+    (before, old), (after, new) = first, second
+    if before.command != after.command:
+        raise InputError(
+            f"{old.name} is from whereoff {before.command}, and {new.name} from whereoff "
+            f"{after.command}. Give two of one kind."
+        )
+    was, now = _verdicts(before), _verdicts(after)
+    if not was.keys() & now.keys():
+        raise InputError(f"{old.name} has {listing(was)}, and {new.name} has none of these.")
+    verdicts = [
+        VerdictChange(name, was.get(name), now.get(name), _verdict(was.get(name), now.get(name)))
+        for name in was | now
+    ]
+    cautions = list(_cautions(before, after))
+    return Changes(
+        (before.summary[0], after.summary[0]),
+        verdicts,
+        list(_patterns(before, after, now)),
+        None if cautions else _dofv(before, after),
+        cautions,
+        provenance([old, new], None, {}),
+    )
+
+
+def _verdicts(results: Stored) -> dict[str, str]:
+    if isinstance(results, Chain):
+        return {one.name: one.verdict for one in results.interfaces}
+    return {name: one.verdict for name, one in results.groups.items()}
+
+
+def _verdict(before: str | None, after: str | None) -> str:
+    if before is None or after is None:
+        return "only in one"
+    if before == after:
+        return "the same"
+    if after == "misfit":
+        return WORSE
+    if before == "misfit":
+        return MENDED if after == "consistent" else UNFLAGGED
+    return "cleared" if after == "consistent" else "not cleared"
+
+
+def _patterns(before: Stored, after: Stored, verdicts: dict[str, str]) -> Iterator[PatternChange]:
+    was, now = (
+        {(f.where, f.endpoint, finding_name(f)): f for f in reversed(one.findings)}
+        for one in (before, after)
+    )
+    for key in dict.fromkeys([*reversed(was), *reversed(now)]):
+        old, new = was.get(key), now.get(key)
+        if (old and old.flagged) or (new and new.flagged):
+            change = _pattern(old, new, verdicts.get(key[0]))
+            yield PatternChange(*key, _sized(old), _sized(new), change)
+
+
+def _sized(one: Finding | None) -> Sized | None:
+    return None if one is None else Sized(one.size, one.interval, one.unit, one.flagged)
+
+
+def _pattern(old: Finding | None, new: Finding | None, verdict: str | None) -> str:
+    """Only an interval inside the margin shows that a pattern is gone."""
+    if not (old and old.flagged):
+        return NEW
+    if not (new and new.flagged):
+        return MENDED if (new.within_margin if new else verdict == "consistent") else UNFLAGGED
+    ends = [end for one in (old, new) for end in one.interval or () if end is not None]
+    if len(ends) < 4 or old.unit != new.unit or max(ends[::2]) <= min(ends[1::2]):
+        return "remains"
+    neutral = old.unit == "fold"
+    if (ends[0] > neutral) != (ends[2] > neutral):
+        return "reversed"
+    return WORSE if (ends[2] > ends[0]) == (ends[0] > neutral) else "smaller"
+
+
+def _cautions(before: Stored, after: Stored) -> Iterator[Caution]:
+    was, now = before.provenance, after.provenance
+    if differing := [key for key in _SETTINGS if was.settings.get(key) != now.settings.get(key)]:
+        message = (
+            f"The runs differ in their settings ({listing(differing)}), and not only in the model."
+        )
+        yield Caution("settings_differ", ALL, message)
+    if _sizes(before) != _sizes(after):
+        message = "The runs have different numbers of rows, so more than the model has changed."
+        yield Caution("data_differ", ALL, message)
+    elif isinstance(before, Species) and isinstance(after, Species):
+        if (before.fit is None) != (after.fit is None):
+            message = "Only one run had a model file, so their tests are not the same."
+            yield Caution("settings_differ", ALL, message)
+        elif before.fit and was.inputs[0].sha256 != now.inputs[0].sha256:
+            yield Caution("data_differ", ALL, "The two models were fitted to different files.")
+
+
+def _sizes(results: Stored) -> dict[str, int]:
+    if isinstance(results, Chain):
+        return {one.name: len(one.rows) for one in results.interfaces}
+    return {name: one.observations for name, one in results.groups.items()}
+
+
+def _dofv(before: Stored, after: Stored) -> float | None:
+    """A lognormal error puts the OFV on another scale."""
+    if isinstance(before, Species) and isinstance(after, Species) and before.fit and after.fit:
+        same = before.fit.logged == after.fit.logged
+        return after.fit.ofv - before.fit.ofv if same else None
+    return None
+
+
+def answer(changes: Changes) -> Answer:
+    def places(*kinds: str) -> list[str]:
+        return [one.where for one in changes.verdicts if one.change in kinds]
+
+    def patterns(*kinds: str) -> list[str]:
+        return [f"{one.where}: {one.name}" for one in changes.patterns if one.change in kinds]
+
+    gone, come = patterns(MENDED, UNFLAGGED), patterns(NEW, WORSE, "reversed")
+    still = [one.where for one in changes.verdicts if one.before == one.after == "misfit"]
+    lines = {
+        "Mended": places(MENDED),
+        "No longer flagged, but not cleared": places(UNFLAGGED),
+        "Now a misfit": places(WORSE),
+        "Still a misfit": still,
+        "Now cleared": places("cleared"),
+        "Not cleared now": places("not cleared"),
+        "Patterns that are no longer flagged": gone,
+        "Patterns that are new or worse": come,
+    }
+    details = [f"{start}: {listing(names)}." for start, names in lines.items() if names]
+    if changes.dofv is not None:
+        details.append(
+            f"The OFV changes by {number(changes.dofv)}. A revision that these data suggested "
+            "is flattered by them."
+        )
+    details += [one.message for one in changes.cautions]
+    left = len(changes.patterns) - len(gone) - len(come)
+    headline = (
+        f"The revision removes {count(len(gone), 'flagged pattern')}, leaves {left}, and adds or "
+        f"worsens {len(come)}."
+    )
+    return Answer(headline if changes.patterns else "Neither run flags a pattern.", details)

@@ -1,0 +1,121 @@
+"""What simulating a design says: the sentences of `whereoff power` and of a calibration."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import pandas as pd
+
+from whereoff.planning.calibration import Calibration
+from whereoff.planning.results import Advice, Detectable, Experiment, Power, Rate
+from whereoff.report.answers import Answer
+from whereoff.runtime.words import count, listing, number
+
+_TOO_MANY_ALARMS = 0.075
+_ENOUGH_REPLICATES = 19
+"""With fewer, no finding could hold at 5%."""
+
+
+def percent(found: Rate) -> str:
+    failed = f"; {found.failed:,} more failed" * bool(found.failed)
+    if not 0 < found.rate < 1:
+        return f"{'all' if found.rate else 'none'} of {found.runs:,}{failed}"
+    error = number(100 * found.mc_error, 2)
+    return f"{100 * found.rate:.1f}% of {found.runs:,} (Monte Carlo error {error}{failed})"
+
+
+def smallest(one: Detectable) -> str:
+    if one.smallest is None:
+        return str(one.reason)
+    unit = {"fold": "-fold", "odds": "-fold in the odds"}.get(one.measure, f" {one.unit or ''}")
+    return f"{number(one.smallest, 2 + (one.smallest < 2))}{unit}".strip()
+
+
+def experiment(one: Experiment) -> str:
+    return f"{count(one.subjects, 'more subject')} in {one.group}, with {one.change}"
+
+
+def _alarms(found: Rate) -> str:
+    high = found.rate - 2 * found.mc_error > 0.05 and found.rate > _TOO_MANY_ALARMS
+    warning = " That is above the 5% aimed at: treat a marginal finding with care." * high
+    return f"Studies with no fault raised a false alarm in {percent(found)}.{warning}"
+
+
+def _entry(one: Detectable) -> str:
+    return f"{one.where}, {smallest(one)}" if one.smallest else f"{one.where}, none ({one.reason})"
+
+
+def power_answer(found: Power) -> Answer:
+    faults, details = found.detectable, [_alarms(found.false_alarms)]
+    for name in dict.fromkeys(one.parameter for one in faults):
+        own = (_entry(one) for one in faults if one.parameter == name)
+        details.append(f"Found with 80% power{f', {name}' * bool(name)}: {'; '.join(own)}.")
+    mistakes = Counter(
+        {
+            (one, other): n
+            for one in range(len(faults))
+            for other, n in faults[one].mistaken_for.items()
+        }
+    )
+    told = [
+        f"{faults[at].label} for {other} ({n} of {faults[at].runs})"
+        for (at, other), n in mistakes.most_common(3)
+        if n > 1
+    ]
+    details += [f"Most often mistaken: {listing(told)}."] * bool(told)
+    details += [*map(_advice, found.advice), *(one.message for one in found.cautions)]
+    return Answer(_headline(faults), details)
+
+
+def _headline(faults: list[Detectable]) -> str:
+    if not faults:
+        return "This design has no groups to tell apart, so only its false alarms were measured."
+    judged = [one for one in faults if one.margin]
+    if not judged:
+        return "The smallest faults that this design would find."
+    seen = sum(one.smallest is not None and one.smallest <= (one.margin or 0) for one in judged)
+    margins = {one.margin for one in judged if one.measure != "difference"}
+    size = f"a {number(margins.pop())}-fold fault" if len(margins) == 1 else ""
+    if not size or any(one.measure == "difference" for one in judged):
+        size = "a fault as large as the margin"
+    return f"This design would find {size} in {seen} of {count(len(judged), 'place')}."
+
+
+def _advice(one: Advice) -> str:
+    if one.settled_before is None or one.settled_after is None:
+        return f"{one.question} None of the experiments that were weighed could be shown to help."
+    return (
+        f"{one.question} In {one.settled_before.rate:.0%} of studies as designed, and in "
+        f"{one.settled_after.rate:.0%} after adding {experiment(one.experiments[0])} "
+        f"({count(one.settled_after.runs, 'run')} each)."
+    )
+
+
+def detectable_table(found: Power) -> pd.DataFrame:
+    columns = [
+        "where",
+        "parameter",
+        "measure",
+        "unit",
+        "margin",
+        "smallest",
+        "runs",
+        "found",
+        "reason",
+    ]
+    table = pd.DataFrame(map(vars, found.detectable), columns=columns)
+    for at, name in enumerate(("low", "high")):
+        table.insert(6 + at, name, [one.interval and one.interval[at] for one in found.detectable])
+    return table.astype(dict.fromkeys(("margin", "smallest", "low", "high"), float))
+
+
+def calibration_lines(found: Calibration | None) -> Iterator[str]:
+    if found is None:
+        return
+    yield f"Calibrated by {found.method}. {_alarms(found.false_alarms)}"
+    lost = [one.name for one in found.findings if not one.holds]
+    if lost and found.false_alarms.runs < _ENOUGH_REPLICATES:
+        yield "These are too few replicates to confirm a finding at 5%."
+    elif lost:
+        yield f"After calibration, chance could explain {listing(lost)}."
+    elif found.findings:
+        yield "Every flagged finding holds after calibration."

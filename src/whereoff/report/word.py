@@ -1,0 +1,153 @@
+"""The HTML report as a Word document, so that the two say the same."""
+
+import base64
+import io
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+import docx
+import lxml.html
+from docx.enum.section import WD_ORIENT
+from docx.enum.style import WD_STYLE_TYPE
+from docx.oxml import OxmlElement
+from docx.oxml.ns import qn
+from docx.shared import Emu, Mm, Pt, RGBColor
+
+_STYLES = {"h1": "Title", "h2": "Heading 1", "h3": "Heading 2", "p": "Normal"}
+_POINTS = {"Normal": 10, "Title": 18, "Small": 8.5, "Cell": 8.5, "Narrow cell": 7}
+_A4, _MARGIN = (Mm(210), Mm(297)), Mm(18)
+_UPRIGHT_COLUMNS = 9
+_ALARM = RGBColor(0xB3, 0x26, 0x1E)
+
+
+def docx_bytes(html: str) -> bytes:
+    writer = _Writer()
+    writer.blocks(lxml.html.document_fromstring(html).find_class("whereoff")[0])
+    writer.appendix()
+    stream = io.BytesIO()
+    writer.document.save(stream)
+    return stream.getvalue()
+
+
+def _text(element: Any) -> str:
+    """Parts that a browser puts on lines of their own get them here too."""
+    pieces = [element.text or ""]
+    for child in element:
+        gap = "\0" * (child.tag in ("small", "div", "p"))
+        pieces += [gap, _text(child).replace("\n", "\0"), gap, child.tail or ""]
+    lines = (" ".join(line.split()) for line in "".join(pieces).split("\0"))
+    return "\n".join(filter(None, lines))
+
+
+def _field(paragraph: Any, code: str, shown: str) -> None:
+    field = OxmlElement("w:fldSimple", {qn("w:instr"): code})
+    field.append(paragraph.add_run(shown).element)
+    paragraph._element.append(field)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.document: Any = docx.Document()
+        self.numbers: Counter[str] = Counter()
+        self.later: list[Any] = []
+        properties, styles = self.document.core_properties, self.document.styles
+        properties.author, properties.comments = "whereoff", ""
+        properties.created = properties.modified = datetime.now(UTC)
+        for name, points in _POINTS.items():
+            if name not in styles:
+                styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH).base_style = styles["Normal"]
+            styles[name].font.size = Pt(points)
+            styles[name].paragraph_format.space_after = Pt(1 if "cell" in name.casefold() else 6)
+        styles["Normal"].font.name = "Calibri"
+        styles["Caption"].paragraph_format.space_before = Pt(6)
+        section = self.document.sections[0]
+        section.page_width, section.page_height = _A4
+        section.left_margin = section.right_margin = _MARGIN
+        _field(section.footer.paragraphs[0], "PAGE", "1")
+
+    def blocks(self, parent: Any) -> None:
+        for element in parent:
+            if element.tag in _STYLES and (text := _text(element)):
+                small = {"small", "kicker"} & {*element.classes}
+                self.document.add_paragraph(text, "Small" if small else _STYLES[element.tag])
+            elif element.tag == "ul":
+                for item in element:
+                    self.document.add_paragraph(_text(item), "List Bullet")
+            elif element.tag == "ol":
+                for number, item in enumerate(element, 1):
+                    self.document.add_paragraph(f"{number}.\t{_text(item)}", "List")
+            elif element.tag == "figure":
+                self._figure(element)
+            elif element.tag == "table":
+                self._table(element)
+            elif element.tag == "details":
+                self.later.append(element)
+                where = f"{_text(element.find('summary'))}: see appendix {len(self.later)}."
+                self.document.add_paragraph(where, "Small")
+            elif element.tag == "div":
+                self.blocks(element)
+
+    def appendix(self) -> None:
+        """What a browser keeps folded up. Its tables are wide, so these pages lie on their side."""
+        if self.later:
+            section = self.document.add_section()
+            section.orientation = WD_ORIENT.LANDSCAPE
+            section.page_height, section.page_width = _A4
+        for number, details in enumerate(self.later, 1):
+            self.document.add_heading(f"Appendix {number}. {_text(details.find('summary'))}")
+            self.blocks(details)
+
+    def _caption(self, kind: str, text: str) -> Any:
+        self.numbers[kind] += 1
+        paragraph = self.document.add_paragraph(f"{kind} ", "Caption")
+        _field(paragraph, f"SEQ {kind} \\* ARABIC", str(self.numbers[kind]))
+        paragraph.add_run(f". {text}")
+        return paragraph
+
+    def _figure(self, figure: Any) -> None:
+        image = figure.find("img")
+        png = base64.b64decode(image.get("src").partition(",")[2])
+        shape = self.document.add_picture(io.BytesIO(png))
+        shrink = min((_A4[0] - 2 * _MARGIN) / shape.width, Mm(215) / shape.height, 0.85)
+        shape.width, shape.height = Emu(int(shape.width * shrink)), Emu(int(shape.height * shrink))
+        shape._inline.docPr.set("descr", image.get("alt"))
+        self.document.paragraphs[-1].paragraph_format.keep_with_next = True
+        self._caption("Figure", _text(figure.find("figcaption")))
+
+    def _table(self, source: Any) -> None:
+        self._caption("Table", _text(source.find("caption"))).paragraph_format.keep_with_next = True
+        lines = list(source.iter("tr"))
+        table = self.document.add_table(0, len(lines[0]), "Table Grid")
+        self._share_width(table, lines)
+        style = self.document.styles["Cell" if len(lines[0]) <= _UPRIGHT_COLUMNS else "Narrow cell"]
+        for line in lines:
+            row = table.add_row()
+            for flag in ["w:cantSplit", *["w:tblHeader"] * (line is lines[0])]:
+                row._tr.get_or_add_trPr().append(OxmlElement(flag))
+            for cell, own in zip(row.cells, line, strict=False):
+                paragraph = cell.paragraphs[0]
+                paragraph._p.style = style.style_id  # A look-up for each cell would be slow.
+                run, flagged = (
+                    paragraph.add_run(_text(own)),
+                    "flagged" in {*own.classes, *line.classes},
+                )
+                if flagged or own.tag == "th":
+                    run.bold = True
+                if flagged:
+                    run.font.color.rgb = _ALARM
+                if line is lines[0]:
+                    paragraph.paragraph_format.keep_with_next = True
+        self.document.add_paragraph(style="Cell")
+
+    def _share_width(self, table: Any, lines: list[Any]) -> None:
+        """Each column gets room for its longest word, and some for its longest line."""
+        needs = []
+        for at in range(len(table.columns)):
+            texts = [_text(line[at]) for line in lines if at < len(line)]
+            word = max((len(one) for text in texts for one in text.split()), default=1)
+            line = max((len(one) for text in texts[1:] for one in text.split("\n")), default=1)
+            needs.append(3 + min(word, 24) + min(max(line - word, 0), 60) / 2)
+        room, table.autofit = self.document.sections[-1].page_width - 2 * _MARGIN, False
+        for column, need in zip(table.columns, needs, strict=True):
+            column.width = Emu(int(room * need / sum(needs)))

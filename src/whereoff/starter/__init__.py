@@ -1,0 +1,1 @@
+"""First drafts of a model file or a chain file, from the columns of a table."""

@@ -1,0 +1,205 @@
+"""A model file for a dataset: one compartment, and an Emax curve for each further endpoint."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from whereoff.readers.observations import endpoint_names, optional_numbers, read_observations
+from whereoff.readers.subjects import subjects
+from whereoff.readers.table import Table
+from whereoff.runtime.errors import InputError
+from whereoff.starter.text import comment, inline, quoted
+
+_INTRAVENOUS = re.compile(r"^i\.?v|intraven|infus|bolus", re.IGNORECASE)
+_CONCENTRATION = re.compile(r"conc|^cp$|plasma|serum|blood|^pk$", re.IGNORECASE)
+_DRIVERS = ("EXPOSURE", "DOSE")
+
+
+@dataclass
+class _Draft:
+    equations: list[str] = field(default_factory=list)
+    parameters: list[str] = field(default_factory=list)
+    doses: list[str] = field(default_factory=list)
+    observations: list[str] = field(default_factory=list)
+
+    def add(self, name: str, value: float, **keys: object) -> None:
+        stated = {key: None if one is None else str(one) for key, one in keys.items()}
+        self.parameters.append(f"{name} = {inline({'value': _short(value)} | stated)}")
+
+    def observe(self, name: str, dvid: str | None, error: str, **sds: float) -> None:
+        self.observations += ["", f"[observations.{name}]", f'error = "{error}"']
+        self.observations += [f"{key} = {_short(value)}" for key, value in sds.items()]
+        self.observations += [f"dvid = {quoted(dvid)}"] if dvid else []
+
+
+def _short(value: float) -> str:
+    return repr(float(f"{value:.2g}"))
+
+
+def _typical(values: pd.Series, otherwise: float) -> float:
+    usable = values[np.isfinite(values) & (values > 0)]
+    return float(usable.median()) if len(usable) else otherwise
+
+
+def is_dosed(table: Table) -> bool:
+    return table.has("TIME") and bool((optional_numbers(table, "AMT") > 0).any())
+
+
+def suits(table: Table) -> bool:
+    return table.has("DV") and (is_dosed(table) or any(map(table.has, _DRIVERS)))
+
+
+def model_text(table: Table) -> str:
+    seen = read_observations(table, limit_needed=False)
+    if not suits(table) or not seen.used.any():
+        raise InputError(
+            "A model file needs values in DV, and either AMT and TIME or else EXPOSURE. "
+            f"{table.name} "
+            "lacks some. Name yours, as in --column DV=Conc."
+        )
+    rows = pd.DataFrame(
+        {name: optional_numbers(table, name) for name in ("TIME", "AMT", "WT", "ADDL")}
+    ).assign(
+        subject=subjects(table, np.ones(len(table), bool)),
+        DV=np.where(seen.used & (seen.side == 0), seen.value, np.nan),
+        endpoint=pd.Series(endpoint_names(table), dtype=object).fillna(""),
+    )
+    names, draft = list(dict.fromkeys(rows["endpoint"][rows["DV"].notna()])) or [""], _Draft()
+    if (
+        not table.has("DVID")
+        and rows.dropna(subset="DV").groupby("subject")["endpoint"].nunique().max() == 1
+    ):
+        names, rows["endpoint"] = [""], ""  # Here CMT only repeats where the dose went.
+    names.sort(key=lambda name: (not _CONCENTRATION.search(name), not name.isdigit() or int(name)))
+    label = {name: name if len(names) > 1 else None for name in names}
+    if is_dosed(table):
+        driver, levels = "conc", rows["DV"].where(rows["endpoint"] == names[0])
+        _kinetics(draft, table, rows.assign(DV=levels))
+        if (levels <= 0).any():
+            low = _typical(levels, 1) / 50
+            draft.observe(driver, label[names[0]], "combined", additive_sd=low, proportional_sd=0.3)
+        else:
+            draft.observe(driver, label[names[0]], "lognormal", sd=0.3)
+        names = names[1:]
+    else:
+        driver = next(filter(table.has, _DRIVERS))
+        levels = pd.Series(table.numbers(driver))
+    for i, name in enumerate(names, 1):
+        own = rows[(rows["endpoint"] == name) & rows["DV"].notna()]
+        order = own["TIME"].fillna(0) if driver == "conc" else levels[own.index]
+        suffix = f"_{i}" * (len(names) > 1)
+        _response(draft, own["DV"], order, driver, _typical(levels, 1), suffix, label[name])
+    lines = [
+        comment(
+            f"A first draft, from the columns of {table.name}. Put your own model in its place."
+        ),
+        f"# Then: whereoff species DATA --model FILE{' --by none' * (not table.has('SPECIES'))}",
+        "# The values are rough starts for a fit, in the units of the data.",
+        'equations = """',
+        *draft.equations,
+        '"""',
+        "",
+        "# subject_sd is the SD of the log between subjects; allometry is the power of WT / 1 kg.",
+        "[parameters]",
+        *draft.parameters,
+        *["", "[doses]"] * bool(draft.doses),
+        *draft.doses,
+        *draft.observations,
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _kinetics(draft: _Draft, table: Table, rows: pd.DataFrame) -> None:
+    dosed = (rows["AMT"] > 0).to_numpy()
+    weight = rows.groupby("subject")["WT"].median()
+    scaled = bool((weight > 0).all())
+    weight = weight if scaled else pd.Series(1.0, weight.index)
+    doses = rows[dosed].assign(total=rows["AMT"] * (1 + rows["ADDL"].fillna(0))).groupby("subject")
+    samples = rows[rows["DV"] > 0].sort_values("TIME")
+    samples = samples.assign(TIME=samples["TIME"] - samples["subject"].map(doses["TIME"].min()))
+    by_subject = samples.groupby("subject")
+    peaks = samples.loc[by_subject["DV"].idxmax()].set_index("subject")
+    per_kg = table.has("AMT_UNIT") and any("/" in (u or "") for u in table.labels("AMT_UNIT"))
+    size = weight if per_kg else 1
+    volume = _typical(doses["AMT"].first() * size / peaks["DV"] / weight, 1)
+    area = pd.Series(
+        {k: np.trapezoid(own["DV"], own["TIME"]) for k, own in by_subject if len(own) > 2},
+        dtype=float,
+    )
+    rough = volume / _typical(samples["TIME"], 1)
+    clearance = _typical(
+        doses["total"].sum() * size / area / weight**0.75
+        if scaled
+        else doses["total"].sum() / area,
+        rough,
+    )
+    rises = (peaks["TIME"] > by_subject["TIME"].min())[by_subject.size() > 2]
+    absorbed, direct = _routes(draft, table, dosed, rises.empty or rises.mean() > 0.3)
+    depot = absorbed or "2" in set(table.labels("CMT")[dosed]) if table.has("CMT") else absorbed
+    draft.equations += ["d/dt(depot) = -KA * depot"] * depot
+    draft.equations += [
+        f"d/dt(central) = {'KA * depot ' * depot}- CL / V * central",
+        "conc = central / V",
+    ]
+    draft.add("CL", clearance, allometry=0.75 if scaled else None, subject_sd=0.3)
+    draft.add("V", volume, allometry=1.0 if scaled else None, subject_sd=0.3)
+    if depot:
+        peak = _typical(peaks["TIME"][rises[rises].index], _typical(samples["TIME"], 1) / 4)
+        draft.add("KA", 2 / peak, fixed=None if absorbed else "true")
+    if absorbed and direct:
+        draft.add("F", 0.7, transform='"logit"')
+
+
+def _routes(draft: _Draft, table: Table, dosed: np.ndarray, rises: bool) -> tuple[bool, bool]:
+    """Whether some doses are absorbed, and whether some go straight into the blood."""
+    routes = (
+        list(filter(None, dict.fromkeys(table.labels("ROUTE")[dosed])))
+        if table.has("ROUTE")
+        else []
+    )
+    direct = {name: bool(_INTRAVENOUS.search(name)) for name in routes}
+    if not routes and table.has("CMT") and {"1", "2"} <= set(table.labels("CMT")[dosed]):
+        direct = {"absorbed": False, "iv": True}
+    if not direct:
+        infused = np.nan_to_num(optional_numbers(table, "RATE"))[dosed].all()
+        second = table.has("CMT") and "2" in set(table.labels("CMT")[dosed])
+        return (absorbed := bool(rises and not infused and not second)), not absorbed
+    fraction = '"F"' if len(set(direct.values())) > 1 else None
+    for name, is_direct in direct.items():
+        keys = {"into": '"central"'} if is_direct else {"into": '"depot"', "fraction": fraction}
+        draft.doses.append(f"{quoted(name)} = {inline(dict(keys))}")
+    return not all(direct.values()), any(direct.values())
+
+
+def _response(
+    draft: _Draft,
+    y: pd.Series,
+    order: pd.Series,
+    driver: str,
+    half: float,
+    suffix: str,
+    dvid: str | None,
+) -> None:
+    """`order` is lowest where there is least effect."""
+    name, base, emax, ec50 = (word + suffix for word in ("effect", "BASE", "EMAX", "EC50"))
+    curve, start = (
+        f"{base} + {emax} * {driver} / ({ec50} + {driver})",
+        y[order <= order.quantile(0.1)].mean(),
+    )
+    if binary := y.isin((0, 1)).all():
+        curve, start, change = f"expit({curve})", 0.0, float(np.sign(y.mean() - start) or 1)
+        draft.observe(name, dvid, "binary")
+    else:
+        change = 2 * (y.mean() - start) or 1.0
+        draft.observe(name, dvid, "additive", sd=y.std(ddof=0) / 2 or 1.0)
+    draft.equations.append(f"{name} = {curve}")
+    draft.add(
+        base,
+        start,
+        transform='"none"',
+        subject_sd=None if binary else _short(y.std(ddof=0) / 3 or 1),
+    )
+    draft.add(emax, change, transform='"none"')
+    draft.add(ec50, half)

@@ -22,7 +22,8 @@ LEVEL = "level = MU", 'parameters.MU = 10.0\nobservations.level = { error = "log
 ORAL = (
     "d/dt(depot) = -KA * depot\nd/dt(central) = KA * depot - CL / 10 * central\n"
     "conc = central / 10",
-    """parameters = { KA = { value = 1.0, subject_sd = 0.1 }, CL = { value = 1.0, subject_sd = 0.2 } }
+    """parameters.KA = { value = 1.0, subject_sd = 0.1 }
+parameters.CL = { value = 1.0, subject_sd = 0.2 }
 doses = { po.into = "depot", iv.into = "central" }
 observations.conc = { error = "lognormal", sd = 0.1 }""",
 )

@@ -41,7 +41,7 @@ observations.conc = { error = "lognormal", sd = 0.1 }"""
 def on_one_core(design):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WHEREOFF_THREADS", "1")
-        return whereoff.power(*design, runs=16).to_dict()
+        return whereoff.power(*design, runs=20).to_dict()
 
 
 @pytest.mark.slow
@@ -50,7 +50,7 @@ def test_two_cores_give_the_same_numbers(design, on_one_core, monkeypatch):
     monkeypatch.setattr(jobs, "_WORTH_STARTING", -1)
     monkeypatch.setattr(jobs, "_WORTH_USING", -1)
     assert os.getpid() not in jobs.each("", lambda _: os.getpid(), range(4))
-    assert whereoff.power(*design, runs=16).to_dict() == on_one_core
+    assert whereoff.power(*design, runs=20).to_dict() == on_one_core
 
 
 @pytest.mark.slow
@@ -74,7 +74,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(design, on_one_cor
         with Client(scheduler_file=str(tmp_path / "s.json"), set_as_default=False) as client:
             client.wait_for_workers(2, 120)
             with whereoff.on_cluster(client.scheduler.address), listening(kill_midway):
-                found = whereoff.power(*design, runs=16).to_dict()
+                found = whereoff.power(*design, runs=20).to_dict()
                 assert set(jobs.each("", lambda _: os.getpid(), [0])) == {processes[2].pid}
     finally:
         for one in processes:
@@ -112,7 +112,7 @@ def test_a_run_that_is_stopped_and_resumed_equals_one_that_was_not(tmp_path, how
             first.returncode == 130 and "run the same command" in said and "Traceback" not in said
         )
     assert "done before" in subprocess.run(command, check=True, **keys).stderr
-    whole = whereoff.power(tmp_path / "chain.toml", runs=400).to_dict()
+    whole = whereoff.power(tmp_path / "chain.toml", runs=200).to_dict()
     assert json.loads((tmp_path / "out/results.json").read_text()) == whole
     assert not list(tmp_path.glob("out/.whereoff-progress*"))
 

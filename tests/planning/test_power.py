@@ -71,7 +71,9 @@ def test_a_fault_that_is_found_one_way_only_gets_no_size():
 
 
 def test_more_studies_narrow_the_interval():
-    few, many = (size_at_power(np.ones(5 * n), [1, 1, 1, 1, 0] * n, 2.0) for n in (2, 200))
+    few, many = (
+        size_at_power(np.resize([1, -1], 5 * n), [1, 1, 1, 1, 0] * n, 2.0) for n in (2, 200)
+    )
     assert many[0] == pytest.approx(1, rel=0.01) and np.ptp(many) < np.ptp(few) / 5
 
 
@@ -95,7 +97,7 @@ def test_a_planned_design_has_the_power_of_its_t_test(model_file):
 
 @pytest.mark.slow
 def test_a_blind_spot_is_named_and_an_oral_arm_settles_it(model_file):
-    found = whereoff.power(dosed(), model_file(*ORAL), runs=10, parameters="KA").found
+    found = whereoff.power(dosed(), model_file(*ORAL), runs=20, parameters="KA").found
     assert [(one.where, one.reason) for one in found.detectable][2] == ("c", "no data bear on it")
     advice = found.advice[0]
     assert (advice.experiments[0].group, advice.experiments[0].change) == ("c", "route po")
@@ -107,7 +109,7 @@ def test_a_species_of_one_sex_is_told_from_that_sex_by_crossing_them(model_file)
     data = groups(8).assign(SEX=np.repeat(list("FMMM"), 8))
     noise = np.random.default_rng(0).lognormal(0, 0.3, 32)
     data["DV"] = noise * np.where(data["SPECIES"] == "a", 30, 10)
-    advice = whereoff.power(data, model_file(*LEVEL), runs=10).found.advice[0]
+    advice = whereoff.power(data, model_file(*LEVEL), runs=20).found.advice[0]
     assert "be told from" in advice.question and advice.z < 0.1
     assert advice.experiments[0].change in ("SEX M", "SEX F")
     assert advice.settled_before.rate == 0 and advice.settled_after.rate >= 4 / 6
@@ -148,9 +150,10 @@ def test_each_added_arm_changes_what_it_names_in_new_subjects_alone(model_file):
     assert added["a 5-fold higher dose"]["AMT"].max() == 500
 
 
+@pytest.mark.slow
 def test_a_chain_of_one_row_has_the_power_of_its_z_test(tmp_path):
     (tmp_path / "chain.toml").write_text(ONE_ROW.format(18))
-    found = whereoff.power(tmp_path / "chain.toml", runs=300).found
+    found = whereoff.power(tmp_path / "chain.toml", runs=800).found
     assert found.detectable[0].smallest == pytest.approx(5 * (1.96 + 0.84), rel=0.15)
     assert found.false_alarms.rate == pytest.approx(0.05, abs=0.035)
 
@@ -197,3 +200,20 @@ def test_replicates_stand_in_for_the_data_where_there_is_no_model():
 def test_bad_input_is_refused(model_file, keys, message):
     with pytest.raises(whereoff.InputError, match=message):
         whereoff.power(groups(3), **{"model": model_file(*LEVEL)} | keys)
+
+
+def test_one_held_out_group_has_the_power_of_a_z_test(model_file):
+    found = whereoff.power(groups(25, "a"), model_file(*LEVEL), held_out=True, runs=20).found
+    assert 1.1 < found.detectable[0].smallest < np.exp(6 * 0.3 / 5)
+
+
+def test_an_upper_limit_censors_the_replicates_too(model_file):
+    model, values = (
+        read_model(model_file(*LEVEL)),
+        np.random.default_rng(0).lognormal(2.3, 0.3, 200),
+    )
+    data = groups(50).assign(DV=np.minimum(values, 12), CENS=-1 * (values > 12))
+    setting, world = setting_of(from_frame(data, "data"), model, Options()), studies.World(model)
+    seen = studies.as_observed(world, setting, Options()).simulated(world).study.data
+    assert seen.y.max() == pytest.approx(np.log(12))
+    assert -seen.side.mean() == pytest.approx(stats.norm.sf(np.log(1.2) / 0.3), abs=0.1)

@@ -32,11 +32,13 @@ def table(folds=(3, 1, 1, 1)):
         {"ID": range(48), "SPECIES": np.repeat(NAMES, 12), COLUMN: ["-a", "+b"] * 24}
     )
     data = who.merge(pd.DataFrame({"Time (h)": [1, 2, 4, 8]}), how="cross")
-    return data.assign(PRED=10.0, DV=np.repeat(folds, 48) * rng.lognormal(np.log(10), 0.2, 192))
+    return data.assign(PRED=100.0, DV=np.repeat(folds, 48) * rng.lognormal(np.log(100), 0.2, 192))
 
 
 def diagnosed(folds=(3, 1, 1, 1), **keys):
-    return whereoff.diagnose_species(table(folds), held_out=True, within=[COLUMN], **keys)
+    return whereoff.diagnose_species(
+        table(folds), held_out=True, within=[COLUMN], scale="log", **keys
+    )
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +124,7 @@ def test_a_pattern_that_is_still_flagged_is_not_called_mended(folder, tmp_path, 
 def test_fewer_data_mend_nothing(folder, tmp_path):
     few = table().query("ID % 12 == 0")
     after = whereoff.diagnose_species(
-        few.assign(DV=10 + few["ID"] / 50), held_out=True, within=[COLUMN]
+        few.assign(DV=100 + few["ID"] / 50), held_out=True, within=[COLUMN], scale="log"
     )
     (tmp_path / "results.json").write_text(json.dumps(after.to_dict()))
     found = whereoff.compare_results(folder, tmp_path).found
@@ -211,3 +213,19 @@ def test_in_a_browser_it_is_silent_offline_and_fits_a_laptop(folder, tmp_path, d
         page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
     assert said == [] and [url for url in asked if not url.startswith("data:")] == [address]
+
+
+def test_other_data_or_settings_are_not_put_down_to_the_model(folder, tmp_path, run_chain):
+    def codes(before, after):
+        for name, content in (("a", before), ("b", after)):
+            (tmp_path / f"{name}.json").write_text(json.dumps(content))
+        result = whereoff.compare_results(tmp_path / "a.json", tmp_path / "b.json")
+        return [one.code for one in result.found.cautions]
+
+    chain = '[[interface]]\nname = "a"\nmargin = {}\npredicted.value = {}\nobserved.value = {}'
+    first = run_chain(chain.format(1, 5, 9))
+    assert codes(first, run_chain(chain.format(1, 9, 9))) == []
+    assert codes(first, run_chain(chain.format(1, 5, 5))) == ["data_differ"]
+    assert codes(first, run_chain(chain.format(20, 5, 9))) == ["settings_differ"]
+    rescaled = diagnosed(factors={NAMES[0]: 1 / 3}).to_dict()
+    assert codes(diagnosed().to_dict(), rescaled) == ["settings_differ", "data_differ"]

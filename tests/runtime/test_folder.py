@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import sys
 from pathlib import Path
@@ -70,3 +71,14 @@ write_folder(pathlib.Path({str(tmp_path)!r}), {NEW!r})
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
     write_folder(tmp_path, NEW)
     assert content(tmp_path) == NEW
+
+
+def test_an_earlier_result_that_the_run_read_is_not_lost(tmp_path):
+    write_folder(tmp_path, {"revised.toml": b"a", "fitted.toml": b"b", "other": b"c"})
+    read = [hashlib.sha256(content).hexdigest() for content in (b"a", b"b")]
+    write_folder(tmp_path, {"fitted.toml": b"new"}, read)
+    found = {
+        one.relative_to(tmp_path).as_posix(): one.read_bytes() for one in tmp_path.rglob("*.toml")
+    }
+    assert found == {"revised.toml": b"a", "input/fitted.toml": b"b", "fitted.toml": b"new"}
+    assert not (tmp_path / "other").exists()

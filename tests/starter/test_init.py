@@ -76,3 +76,55 @@ def test_drafts_for_real_data_run(shared, tmp_path):
     assert set(tomllib.loads(model.read_text())["doses"]) == {"iv", "po"}
     assert np.isfinite(whereoff.fit(pfoa, model, evaluate=True).summary.ofv)
     assert whereoff.diagnose_chain(whereoff.init(arms, tmp_path)).to_dict()["first_interface"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "sides"),
+    [
+        ("Cmax_obs AUC_obs AUC_pred Cmax_pred", ("AUC_pred", "AUC_obs")),
+        ("Obs Pred_Obs_ratio Pred", ("Pred", "Obs")),
+        ("OBS DV PRED", ("PRED", "DV")),
+        ("DV PRED_AUC72_PBPK PRED_PBPK", ("PRED_PBPK", "DV")),
+    ],
+)
+def test_only_columns_of_one_quantity_are_paired(tmp_path, columns, sides):
+    (one,) = drafted(pd.DataFrame(dict.fromkeys(columns.split(), (1.0, 2.0))), tmp_path)[1][
+        "interface"
+    ]
+    assert (one["predicted"]["value"], one["observed"]["value"]) == sides
+
+
+@pytest.mark.parametrize(
+    ("label", "state"),
+    [
+        ("oral bolus", "depot"),
+        ("SC infusion", "depot"),
+        ("IV bolus", "central"),
+        ("i.v.", "central"),
+    ],
+)
+def test_only_intravenous_doses_go_into_the_blood(tmp_path, label, state):
+    assert drafted(study("po").assign(ROUTE=label), tmp_path)[1]["doses"][label]["into"] == state
+
+
+@pytest.mark.parametrize("route", ["iv", "po"])
+def test_one_sample_from_each_animal_still_shows_the_route(tmp_path, route):
+    data = study(route)
+    data = data[(data["AMT"] > 0) | (data["TIME"] == TIMES[data["ID"]])]
+    assert ("KA" in drafted(data, tmp_path)[1]["parameters"]) == (route == "po")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (
+            study("po").dropna().drop(columns="AMT").assign(DOSE=lambda rows: rows["ID"] + 1),
+            "neither doses",
+        ),
+        (study("iv").assign(DV=lambda rows: np.log(rows["DV"] / 100)), "as logs would be"),
+        (pd.DataFrame({"Cmax_obs": [1], "AUC_pred": [2]}), "plainly go together"),
+    ],
+)
+def test_no_draft_is_better_than_a_wrong_one(tmp_path, data, message):
+    with pytest.raises(whereoff.InputError, match=message):
+        drafted(data, tmp_path)

@@ -63,6 +63,9 @@ class ReadResult(TableResult):
         results = (json_bytes(self.to_dict()) for _ in range(1))
         return {"table.csv": table, **parts, "results.json": results}
 
+    def _input_hashes(self) -> list[str]:
+        return [self.contents.table.sha256]
+
     def _pieces(self) -> Iterator[pd.DataFrame]:
         return streamed(self.contents, self._counted.append)
 

@@ -46,8 +46,11 @@ class Result(ABC):
 
         Earlier results in the folder are replaced whole. No other file is touched.
         """
-        write_folder(Path(folder), self.files())
+        write_folder(Path(folder), self.files(), self._input_hashes())
         return Path(folder) / self.main_file
+
+    def _input_hashes(self) -> list[str]:
+        return [one["sha256"] for one in self._content()["provenance"]["inputs"]]
 
     def __repr__(self) -> str:
         return "\n".join([self.answer.headline, *(f"- {line}" for line in self.answer.details)])

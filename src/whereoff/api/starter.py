@@ -31,14 +31,14 @@ def init(
     if contents.streamed:
         raise InputError(f"{contents.table.name} holds replicates. Give the dataset itself.")
     table = contents.table
+    renamed = {column_key(known): theirs for known, theirs in (columns or {}).items()}
     predicted = chain_file.predictions(table) and not (
         table.has("SPECIES") and model_file.is_dosed(table)
     )
     if kind == "model" or (kind is None and model_file.suits(table) and not predicted):
-        return write_new(Path(folder, "model.toml"), model_file.model_text(table))
+        return write_new(Path(folder, "model.toml"), model_file.model_text(table, renamed))
     here, there = Path(folder).resolve(), Path(data).resolve()
     path = Path(os.path.relpath(there, here)) if here.drive == there.drive else there
-    renamed = {column_key(known): theirs for known, theirs in (columns or {}).items()}
     return write_new(
         Path(folder, "chain.toml"), chain_file.chain_text(table, path.as_posix(), renamed)
     )

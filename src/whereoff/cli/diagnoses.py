@@ -219,7 +219,7 @@ def power(
     word: Word = False,
     question: Question = None,
     context: Context = None,
-    out: Out = RESULTS,
+    out: Out = Path("whereoff-power"),
     seed: Seed = 1,
 ) -> None:
     """Simulate a design: its false alarms, and the smallest faults that it would find."""

@@ -16,6 +16,7 @@ from whereoff.species.transport.setting import Setting
 Change = tuple[str, dict[str, np.ndarray]]
 """Its name, and new values for some columns, in all rows of the design."""
 
+SAME = "the same design"
 _DOSE_STEP = 5
 _STRETCHES = {"samples twice as late": 2.0, "samples at a third of the times": 1 / 3}
 
@@ -39,7 +40,7 @@ def arms(table: Table, setting: Setting, group: str) -> Iterator[Arm]:
     both = both.with_column("ID", np.append(subject, subject[again] + subject.max() + 1) + 1)
     study = {"STUDY": np.full(len(table), "(added)")} if "STUDY" in setting.factors else {}
     for change, columns in [
-        ("the same design", {}),
+        (SAME, {}),
         *_routes(table, setting, group),
         *_times(table, setting),
         *_doses(table),
@@ -69,7 +70,7 @@ def _routes(table: Table, setting: Setting, group: str) -> Iterator[Change]:
     elif setting.dosed:
         central = Anatomy(model, setting.dosed).central
         states = dict.fromkeys([*setting.dosed, *filter(None, [central])])
-        for state in states if len(states) > 1 else ():
+        for state in (one for one in states if setting.dosed != [one]):
             yield f"doses into {state}", {"CMT": np.where(dosed, state, _labels(table, "CMT"))}
 
 

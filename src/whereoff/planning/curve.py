@@ -1,14 +1,17 @@
 """The smallest fault that is found with 80% power, from few simulated studies.
 
 Each round plants faults about the size that the earlier ones point to. Power is taken to follow
-that of a z test, whose one unknown is that size. Sizes of fold changes are natural logs here.
+that of a z test, which may see one direction better. Sizes of fold changes are natural logs here.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import cache
+from itertools import product
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from whereoff.planning.results import Detectable, Fault, Score, named_first
 from whereoff.runtime.arrays import Floats
@@ -19,12 +22,13 @@ Planting = tuple[Fault, int, float]
 """A fault, the number of the study, and the size with its sign."""
 
 POWER, ROUNDS = 0.8, 3
-THRESHOLD = 3.0
-"""About the z at which one test of a run is flagged."""
-NEEDED = THRESHOLD + float(special.ndtri(POWER))
-"""The size of such a fault, in standard errors."""
+NEEDED = 3 + float(special.ndtri(POWER))
+"""The size of such a fault in standard errors, if one test of a run is flagged at a z of 3."""
+_THRESHOLDS = np.array([[2.0], [2.7], [3.4]])
 _LAPSES = 0.02
 _LARGEST_FOLD = 30
+_TILTS, _USUAL_TILT = np.linspace(-2, 2, 41), 0.15
+"""Half the log of how much better a rise shows than a fall."""
 
 
 def runs_per_fault(runs: int) -> int:
@@ -32,14 +36,33 @@ def runs_per_fault(runs: int) -> int:
     return 2 * ROUNDS * max(round(runs / 8 / (2 * ROUNDS)), 1)
 
 
+def _chance(z: Floats, threshold: Floats | float) -> Floats:
+    return (1 - _LAPSES) * special.ndtr(z - threshold)
+
+
+@cache
+def _slopes() -> Floats:
+    """By threshold and tilt: the z at which the two directions together have 80% power."""
+
+    def shortfall(z: float, *curve: float) -> float:
+        return float(_chance(z * np.exp([curve[1], -curve[1]]), curve[0]).mean() - POWER)
+
+    curves = product(_THRESHOLDS[:, 0], _TILTS)
+    slopes = [optimize.brentq(shortfall, 0, 100, curve) for curve in curves]
+    return np.reshape(slopes, (len(_THRESHOLDS), -1))
+
+
 def size_at_power(sizes: Floats, found: Sequence[bool], guess: float) -> Floats:
     """The posterior median and the 95% interval, under a wide prior about `guess`."""
-    grid = np.linspace(-3, 3, 1201)
-    slope = THRESHOLD + special.ndtri(POWER / (1 - _LAPSES))
-    ratio = np.abs(sizes) / (guess * np.exp(grid))[:, None]
-    chance = (1 - _LAPSES) * special.ndtr(slope * ratio - THRESHOLD)
-    weight = special.softmax(np.log(np.where(found, chance, 1 - chance)).sum(axis=1) - grid**2 / 2)
-    return guess * np.exp(np.interp([0.5, 0.025, 0.975], weight.cumsum(), grid))
+    grid = np.linspace(-3, 3, 301)[:, None, None]
+    weight = -(grid**2) / 2 - np.abs(_TILTS) / _USUAL_TILT - (_THRESHOLDS - 3) ** 2 / 2
+    for (size, hit), n in Counter(zip(sizes.tolist(), found, strict=True)).items():
+        z = abs(size) / (guess * np.exp(grid)) * _slopes() * np.exp(np.sign(size) * _TILTS)
+        chance = _chance(z, _THRESHOLDS)
+        weight += n * np.log(chance if hit else 1 - chance)
+    weight = special.softmax(weight).sum(axis=(1, 2))
+    found_at = np.interp([0.5, 0.025, 0.975], weight.cumsum() - weight / 2, grid.ravel())
+    return guess * np.exp(found_at)
 
 
 def detectable(

@@ -10,7 +10,7 @@ from whereoff.estimation.gradient import Differentiator
 from whereoff.estimation.objective import objective_of
 from whereoff.estimation.refit import FAILURES, Fitted, carried
 from whereoff.patterns.sample import ALL
-from whereoff.planning.arms import Arm, arms
+from whereoff.planning.arms import SAME, Arm, arms
 from whereoff.planning.curve import NEEDED
 from whereoff.planning.harness import Planted, explained, lead_scores
 from whereoff.planning.results import Advice, Experiment, Score, rate
@@ -24,6 +24,9 @@ from whereoff.species.transport.setting import Setting
 
 _MOST_QUESTIONS, _MOST_SHOWN = 3, 5
 _HOPELESS_Z = 1.0
+_WORTH_CHANGING = 1.03
+"""A change must gain this much over the design that is known to work."""
+_FAILED = "This could not be worked out: the simulated studies failed."
 
 
 @dataclass(frozen=True)
@@ -88,18 +91,20 @@ def _advice(question: Question, plan: Plan, setting: Setting, runs: int, inputs:
     now, *gains = each("Weighing added experiments", partial(_expected_z, question), plans)
     ranked: list[tuple[float, Arm, Plan]] = sorted(
         (one for one in zip(gains, added, plans[1:], strict=True) if np.isfinite(one[0])),
-        key=lambda one: -one[0],
+        key=lambda one: -one[0] * (_WORTH_CHANGING if one[1].change == SAME else 1),
     )
     shown = [Experiment(a.group, a.change, a.subjects, a.observations, z) for z, a, _ in ranked]
     advice = Advice(question.text, now, shown[:_MOST_SHOWN])
-    if not ranked or ranked[0][0] < _HOPELESS_Z:
-        return advice
+    if not ranked:
+        return replace(advice, reason=_FAILED)
+    if ranked[0][0] < _HOPELESS_Z:
+        return replace(advice, reason="None of the experiments that were weighed comes near.")
     before, after = (
         each(f"{question.text} {title}", partial(_settles, question, own), range(runs), inputs)
         for title, own in (("As designed", plan), ("With the best experiment", ranked[0][2]))
     )
     if any(all("failed" in one for one in scores) for scores in (before, after)):
-        return advice
+        return replace(advice, reason=_FAILED)
     return replace(advice, settled_before=rate(before, "yes"), settled_after=rate(after, "yes"))
 
 

@@ -12,7 +12,8 @@ Score = dict[str, Any]
 """Of one simulated study, as plain JSON. If it could not be diagnosed, only the key `failed`."""
 
 Measure = Literal["fold", "odds", "difference"]
-RUN_LIMITS = (10, 100_000)
+RUN_LIMITS = (20, 100_000)
+"""Fewer runs could not show a rate of 5%."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ class Advice:
     """The most informative first."""
     settled_before: Rate | None = None
     settled_after: Rate | None = None
-    """With the first experiment. Both are None if no experiment comes near."""
+    """With the first experiment."""
+    reason: str | None = None
+    """Why these two are missing."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from whereoff.estimation import fitting
@@ -101,20 +102,25 @@ def _faults(
     """The standard errors of those that the design can show, and the others."""
     tests = {own.explanation: own for test in pilot.tests for own in test.under_each_name}
     errors, blind = {}, []
-    for name in parameters:
-        stated = pilot.fitted.model.spec.parameters[name]
-        for group in setting.groups:
-            one = Explanation("group", name, group)
-            fault = Fault(
-                group, name, "odds" if stated.transform == "logit" else "fold", None, margin
+    for name, group in product(parameters, setting.groups):
+        stated, one = pilot.fitted.model.spec.parameters[name], _explanation(setting, name, group)
+        fault = Fault(group, name, "odds" if stated.transform == "logit" else "fold", None, margin)
+        if one not in tests or (one.kind == "value" and stated.per_species):
+            reason = pilot.dropped.get(
+                one, "it is fitted, and there is no other group to compare with"
             )
-            if one in pilot.dropped:
-                blind.append(Detectable(**asdict(fault), reason=pilot.dropped[one]))
-            elif one in tests and tests[one].add:
-                errors[Fault(group, name, "difference", stated.unit)] = tests[one].se
-            elif one in tests:
-                errors[fault] = tests[one].se
+            blind.append(Detectable(**asdict(fault), reason=reason))
+        elif tests[one].add or (one.kind == "value" and stated.transform == "none"):
+            errors[Fault(group, name, "difference", stated.unit)] = tests[one].se
+        else:
+            errors[fault] = tests[one].se
     return errors, blind
+
+
+def _explanation(setting: Setting, parameter: str, group: str) -> Explanation:
+    """With one group, only a value that is held can be wrong."""
+    alone = len(setting.groups) == 1
+    return Explanation("value", parameter) if alone else Explanation("group", parameter, group)
 
 
 def _clean(plan: Plan, index: int, checks: bool = False) -> Score:
@@ -135,7 +141,7 @@ def _clean(plan: Plan, index: int, checks: bool = False) -> Score:
 
 def _faulty(plan: Plan, setting: Setting, planting: Planting) -> Score:
     fault, index, size = planting
-    one = Explanation("group", str(fault.parameter), fault.where)
+    one = _explanation(setting, str(fault.parameter), fault.where)
 
     def score() -> Score:
         world = plan.world.with_fault(one, setting, size, fault.measure == "difference")

@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from whereoff.engine.design import Rows, classify
+from whereoff.engine.population import Scale
 from whereoff.engine.simulation import as_rows, bind, replicates, simulation_design
 from whereoff.estimation.refit import FAILURES, carried, failure
 from whereoff.estimation.space import space_of
 from whereoff.model.model import Model
 from whereoff.planning.results import Score
-from whereoff.readers.observations import EXCLUDED, read_observations
+from whereoff.readers.observations import EXCLUDED, optional_numbers, read_observations
 from whereoff.readers.table import Table
 from whereoff.runtime.seeds import generator
 from whereoff.species.options import Options
 from whereoff.species.transport.explanations import Explanation
 from whereoff.species.transport.inputs import setting_of
 from whereoff.species.transport.setting import Setting
+
+_UPPER = "UPPER_LIMIT"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,12 @@ class World:
 
     def with_fault(self, fault: Explanation, setting: Setting, size: float, add: bool) -> "World":
         """`size` is added, or else is the log of a multiplier."""
+        if fault.kind == "value":
+            stated = self.model.spec.parameters[fault.parameter]
+            x = Scale(stated.transform, stated.lower, stated.upper).forward(
+                cast(float, stated.value)
+            )
+            return replace(self, values={**self.values, fault.parameter: float(x) + size})
         *effects, new = fault.applied(self.model, setting, add).spec.effects
         new = new.model_copy(update={"value": size if add else float(np.exp(size))})
         return replace(self, model=self.model.revised(effects=[*effects, new]))
@@ -54,7 +64,9 @@ class Plan:
         row, _, (when,), (what,) = as_rows(bound, drawn, rng)
         dv, time = np.full(len(table), np.nan), rows.time.copy()
         dv[row], time[row] = what, when
-        table = table.with_column("DV", dv)
+        upper = optional_numbers(table, _UPPER)
+        table = table.with_column("DV", np.where(dv > upper, upper, dv))
+        table = table.with_column("CENS", -1.0 * (dv > upper))
         if bound.of_kind("cumulative").any():
             table = table.with_column("TIME", time)
         return setting_of(table, self.world.model, self.options)
@@ -85,11 +97,13 @@ def as_observed(world: World, setting: Setting, options: Options) -> Plan:
     rows, seen = study.bound.design.rows, study.observations
     group = np.full(len(rows.table), "", object)
     group[study.bound.design.row] = setting.group
-    # Data often give the limit only on the rows that fell below it.
-    limit = pd.Series(seen.lloq)
+    # Data often give a limit only on the rows that lie beyond it.
+    lower, upper = pd.Series(seen.lloq), pd.Series(seen.value).where(seen.side == -1)
     for keys in ([rows.endpoint, group], [rows.endpoint]):
-        limit = limit.fillna(limit.where(seen.side == 1).groupby(keys).transform("min"))
-    table = rows.table.with_column("LLOQ", limit.where(~(seen.value < limit)).to_numpy())
+        lower = lower.fillna(lower.where(seen.side == 1).groupby(keys).transform("min"))
+        upper = upper.fillna(upper.groupby(keys).transform("max"))
+    table = rows.table.with_column("LLOQ", lower.mask(seen.value < lower).to_numpy())
+    table = table.with_column(_UPPER, upper.mask(seen.value > upper).to_numpy())
     timed = np.array([one.error == "tte" for one in model.spec.observations.values()])
     if (events := pd.isna(rows.reason) & timed[rows.endpoint]).any():
         # A subject who had an event would otherwise have been followed as long as any other.
@@ -107,7 +121,6 @@ def _laid_out(rows: Rows, model: Model) -> Table:
     table = rows.table.with_column(
         EXCLUDED, pd.Series(rows.reason, dtype=object).where(rows.evid == 0, None).to_numpy()
     )
-    table = table.with_column("CENS", np.zeros(len(table)))
     table = table.with_column("DV", np.where(observed, 1.0, np.nan))
     if not (observed & (rows.endpoint < 0)).any():
         return table

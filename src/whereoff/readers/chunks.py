@@ -1,4 +1,4 @@
-"""Large delimited text, parsed a few megabytes at a time , in the wanted columns only."""
+"""Large delimited text, parsed a few megabytes at a time, in the wanted columns only."""
 
 import re
 from collections import deque

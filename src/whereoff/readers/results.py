@@ -160,6 +160,7 @@ class LeftOut(BaseModel):
 class Species(Results):
     command: Literal["species"]
     held_out: bool
+    observed_sha256: str
     verdict: Verdict
     groups: dict[str, Group]
     findings: list[Finding]
@@ -173,6 +174,7 @@ class Species(Results):
 
 
 class Row(BaseModel):
+    observed: Number = None
     residual: Number
     se: Number
     standardized: Number
@@ -188,6 +190,9 @@ class Interface(BaseModel):
     name: str
     verdict: Verdict
     reason: str
+    compare: str
+    margin: Number
+    held_out: bool
     rows: list[Row]
     conduct: list[Audited]
 

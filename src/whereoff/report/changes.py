@@ -10,10 +10,11 @@ from whereoff.readers.results import Chain, Finding, Interval, Species
 from whereoff.report.answers import Answer
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.provenance import Source, provenance
-from whereoff.runtime.words import count, listing, number
+from whereoff.runtime.words import listing, number
 
 MENDED, UNFLAGGED, WORSE, NEW = "mended", "no longer flagged", "worse", "new"
-_SETTINGS = ("by", "held_out", "margin", "margin_sd", "within", "lloq", "scale")
+_NO_MATTER = ("quick", "predict", "checks", "censoring")
+"""To the verdicts and the findings."""
 
 Stored = Species | Chain
 
@@ -131,27 +132,42 @@ def _pattern(old: Finding | None, new: Finding | None, verdict: str | None) -> s
 
 
 def _cautions(before: Stored, after: Stored) -> Iterator[Caution]:
-    was, now = before.provenance, after.provenance
-    if differing := [key for key in _SETTINGS if was.settings.get(key) != now.settings.get(key)]:
-        message = (
-            f"The runs differ in their settings ({listing(differing)}), and not only in the model."
-        )
+    was, now = _settings(before), _settings(after)
+    if differing := [key for key in was if key in now and was[key] != now[key]]:
+        message = f"The runs differ in {listing(differing)}, and not only in the model."
         yield Caution("settings_differ", ALL, message)
-    if _sizes(before) != _sizes(after):
-        message = "The runs have different numbers of rows, so more than the model has changed."
+    was, now = _observed(before), _observed(after)
+    if differing := [key for key in was if key in now and was[key] != now[key]]:
+        message = (
+            f"The observed values of {listing(differing)} differ, so more than a prediction "
+            "has changed."
+        )
         yield Caution("data_differ", ALL, message)
-    elif isinstance(before, Species) and isinstance(after, Species):
-        if (before.fit is None) != (after.fit is None):
-            message = "Only one run had a model file, so their tests are not the same."
-            yield Caution("settings_differ", ALL, message)
-        elif before.fit and was.inputs[0].sha256 != now.inputs[0].sha256:
-            yield Caution("data_differ", ALL, "The two models were fitted to different files.")
 
 
-def _sizes(results: Stored) -> dict[str, int]:
+def _settings(results: Stored) -> dict[str, Any]:
     if isinstance(results, Chain):
-        return {one.name: len(one.rows) for one in results.interfaces}
-    return {name: one.observations for name, one in results.groups.items()}
+        return {
+            f"{key} at {one.name}": getattr(one, key)
+            for one in results.interfaces
+            for key in ("margin", "held_out", "compare")
+        }
+    given = {
+        key: one or None
+        for key, one in results.provenance.settings.items()
+        if key not in _NO_MATTER
+    }
+    return given | {"having a model file": results.fit is not None}
+
+
+def _observed(results: Stored) -> dict[str, Any]:
+    if isinstance(results, Species):
+        return {"the two runs": results.observed_sha256}
+    return {
+        one.name: sorted(f"{row.observed:.4g}" for row in one.rows if row.observed is not None)
+        for one in results.interfaces
+        if one.rows
+    }
 
 
 def _dofv(before: Stored, after: Stored) -> float | None:
@@ -169,7 +185,7 @@ def answer(changes: Changes) -> Answer:
     def patterns(*kinds: str) -> list[str]:
         return [f"{one.where}: {one.name}" for one in changes.patterns if one.change in kinds]
 
-    gone, come = patterns(MENDED, UNFLAGGED), patterns(NEW, WORSE, "reversed")
+    gone, open_, come = patterns(MENDED), patterns(UNFLAGGED), patterns(NEW, WORSE, "reversed")
     still = [one.where for one in changes.verdicts if one.before == one.after == "misfit"]
     lines = {
         "Mended": places(MENDED),
@@ -178,7 +194,9 @@ def answer(changes: Changes) -> Answer:
         "Still a misfit": still,
         "Now cleared": places("cleared"),
         "Not cleared now": places("not cleared"),
-        "Patterns that are no longer flagged": gone,
+        "In only one of the runs": places("only in one"),
+        "Patterns that are mended": gone,
+        "Patterns that are no longer flagged, and not shown to be gone": open_,
         "Patterns that are new or worse": come,
     }
     details = [f"{start}: {listing(names)}." for start, names in lines.items() if names]
@@ -188,9 +206,12 @@ def answer(changes: Changes) -> Answer:
             "is flattered by them."
         )
     details += [one.message for one in changes.cautions]
-    left = len(changes.patterns) - len(gone) - len(come)
-    headline = (
-        f"The revision removes {count(len(gone), 'flagged pattern')}, leaves {left}, and adds or "
-        f"worsens {len(come)}."
-    )
-    return Answer(headline if changes.patterns else "Neither run flags a pattern.", details)
+    counts = {
+        "mended": len(gone),
+        "no longer flagged": len(open_),
+        "still there": len(changes.patterns) - len(gone) - len(open_) - len(come),
+        "new or worse": len(come),
+    }
+    told = listing(f"{n} {words}" for words, n in counts.items() if n)
+    headline = f"Flagged patterns: {told}." if told else "Neither run flags a pattern."
+    return Answer(headline + " More than the model has changed." * bool(changes.cautions), details)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from whereoff.planning.calibration import Calibration
@@ -11,8 +12,6 @@ from whereoff.report.answers import Answer
 from whereoff.runtime.words import count, listing, number
 
 _TOO_MANY_ALARMS = 0.075
-_ENOUGH_REPLICATES = 19
-"""With fewer, no finding could hold at 5%."""
 
 
 def percent(found: Rate) -> str:
@@ -67,22 +66,24 @@ def power_answer(found: Power) -> Answer:
 
 
 def _headline(faults: list[Detectable]) -> str:
-    if not faults:
-        return "This design has no groups to tell apart, so only its false alarms were measured."
     judged = [one for one in faults if one.margin]
     if not judged:
         return "The smallest faults that this design would find."
-    seen = sum(one.smallest is not None and one.smallest <= (one.margin or 0) for one in judged)
+    ends = [(one.interval or (np.inf, np.inf), one.margin or 0) for one in judged]
+    surely, perhaps = (sum(own[side] <= margin for own, margin in ends) for side in (1, 0))
     margins = {one.margin for one in judged if one.measure != "difference"}
     size = f"a {number(margins.pop())}-fold fault" if len(margins) == 1 else ""
     if not size or any(one.measure == "difference" for one in judged):
         size = "a fault as large as the margin"
-    return f"This design would find {size} in {seen} of {count(len(judged), 'place')}."
+    more = f", and may in {perhaps - surely} more" * (perhaps > surely)
+    return (
+        f"This design has 80% power for {size} in {surely} of {count(len(judged), 'place')}{more}."
+    )
 
 
 def _advice(one: Advice) -> str:
     if one.settled_before is None or one.settled_after is None:
-        return f"{one.question} None of the experiments that were weighed could be shown to help."
+        return f"{one.question} {one.reason}"
     return (
         f"{one.question} In {one.settled_before.rate:.0%} of studies as designed, and in "
         f"{one.settled_after.rate:.0%} after adding {experiment(one.experiments[0])} "
@@ -113,9 +114,7 @@ def calibration_lines(found: Calibration | None) -> Iterator[str]:
         return
     yield f"Calibrated by {found.method}. {_alarms(found.false_alarms)}"
     lost = [one.name for one in found.findings if not one.holds]
-    if lost and found.false_alarms.runs < _ENOUGH_REPLICATES:
-        yield "These are too few replicates to confirm a finding at 5%."
-    elif lost:
+    if lost:
         yield f"After calibration, chance could explain {listing(lost)}."
     elif found.findings:
         yield "Every flagged finding holds after calibration."

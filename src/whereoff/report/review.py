@@ -162,7 +162,9 @@ def of_power(found: Power) -> Review:
             f"{count(found.false_alarms.runs, 'study', 'studies')} with no fault and {faults:,} "
             f"with one were diagnosed. A fault counts as found if {meaning}.",
             "The size at 80% power is from a probit curve through three rounds of planted faults, "
-            "too high and too low alike. Discrete outcomes in a chain always fall short.",
+            "too high and too low alike."
+            + " Discrete outcomes always fall short."
+            * (found.of == "chain"),
         ],
     )
 

@@ -17,7 +17,8 @@ from docx.shared import Emu, Mm, Pt, RGBColor
 _STYLES = {"h1": "Title", "h2": "Heading 1", "h3": "Heading 2", "p": "Normal"}
 _POINTS = {"Normal": 10, "Title": 18, "Small": 8.5, "Cell": 8.5, "Narrow cell": 7}
 _A4, _MARGIN = (Mm(210), Mm(297)), Mm(18)
-_UPRIGHT_COLUMNS = 9
+_LETTER = 0.66
+"""The width of a bold letter over its height, in a wide font."""
 _ALARM = RGBColor(0xB3, 0x26, 0x1E)
 
 
@@ -119,8 +120,7 @@ class _Writer:
         self._caption("Table", _text(source.find("caption"))).paragraph_format.keep_with_next = True
         lines = list(source.iter("tr"))
         table = self.document.add_table(0, len(lines[0]), "Table Grid")
-        self._share_width(table, lines)
-        style = self.document.styles["Cell" if len(lines[0]) <= _UPRIGHT_COLUMNS else "Narrow cell"]
+        style = self._share_width(table, lines)
         for line in lines:
             row = table.add_row()
             for flag in ["w:cantSplit", *["w:tblHeader"] * (line is lines[0])]:
@@ -140,14 +140,23 @@ class _Writer:
                     paragraph.paragraph_format.keep_with_next = True
         self.document.add_paragraph(style="Cell")
 
-    def _share_width(self, table: Any, lines: list[Any]) -> None:
-        """Each column gets room for its longest word, and some for its longest line."""
-        needs = []
+    def _share_width(self, table: Any, lines: list[Any]) -> Any:
+        """Each column gets room for its longest word, and then a share of the rest. Returns the
+        style of the cells: the small one if that is what it takes.
+        """
+        words, rests = [], []
         for at in range(len(table.columns)):
             texts = [_text(line[at]) for line in lines if at < len(line)]
             word = max((len(one) for text in texts for one in text.split()), default=1)
             line = max((len(one) for text in texts[1:] for one in text.split("\n")), default=1)
-            needs.append(3 + min(word, 24) + min(max(line - word, 0), 60) / 2)
+            words.append(min(word, 24))
+            rests.append(1 + min(max(line - word, 0), 60))
         room, table.autofit = self.document.sections[-1].page_width - 2 * _MARGIN, False
-        for column, need in zip(table.columns, needs, strict=True):
-            column.width = Emu(int(room * need / sum(needs)))
+        for name in ("Cell", "Narrow cell"):
+            least = [Pt(12 + _LETTER * _POINTS[name] * word) for word in words]
+            if sum(least) < 0.9 * room:
+                break
+        spare, shrink = max(room - sum(least), 0), min(room / sum(least), 1)
+        for column, need, rest in zip(table.columns, least, rests, strict=True):
+            column.width = Emu(int(need * shrink + spare * rest / sum(rests)))
+        return self.document.styles[name]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from whereoff.runtime.errors import InputError
@@ -17,23 +17,26 @@ _WORK = ".whereoff-writing"
 INPUTS = "input/"
 
 
-def write_folder(folder: Path, files: Mapping[str, Content]) -> None:
+def write_folder(folder: Path, files: Mapping[str, Content], read: Collection[str] = ()) -> None:
     """Put `files` in `folder` in place of the results that an earlier run left there.
 
     A manifest of hashes tells our files from the user's. One that was edited counts as theirs.
+    An earlier result whose hash is in `read` was this run's input: it stays, or if its name is
+    needed moves to the folder of inputs.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _undo(folder)
         ours = _our_files(folder)
+        used = [name for name, digest in ours.items() if digest in read]
+        files = {INPUTS + n: (folder / n).read_bytes() for n in used if n in files} | {**files}
         for name in files:
             if name not in ours and os.path.lexists(folder / name):
                 raise InputError(
                     f"{folder / name} exists, and whereoff did not write it as it is now. "
                     "Move it, or choose another folder with --out."
                 )
-        # A demo's inputs may be what this very run has read.
-        kept = {name: digest for name, digest in ours.items() if name.startswith(INPUTS)}
+        kept = {n: digest for n, digest in ours.items() if n.startswith(INPUTS) or n in used}
         _swap(folder, files, kept, stale=sorted(set(ours) - set(kept) - set(files)))
     except OSError as error:
         raise InputError(

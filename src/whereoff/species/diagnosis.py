@@ -1,5 +1,6 @@
 """A species diagnosis from another tool's predictions, with all that its report shows."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -59,6 +60,8 @@ class SpeciesDiagnosis:
     between_studies: list[dict[str, Any]]
     endpoints: list[EndpointAccount]
     not_assessed: list[str]
+    observed_sha256: str
+    """Of DV as it was compared, which tells whether two runs had the same observations."""
     residuals: pd.DataFrame
     views: list[Scatter]
     vpcs: list[Vpc]
@@ -97,6 +100,7 @@ def summarise(examined: Examination, options: Options) -> SpeciesDiagnosis:
         between_studies=[row for part in parts for row in _between_studies(part, options)],
         endpoints=[account(one.endpoint, one.basis, one.reason) for one in prepared],
         not_assessed=not_assessed([(p.evidence, p.sample, p.searched) for p in parts], options),
+        observed_sha256=_digest(np.concatenate([one.endpoint.dv for one in prepared])),
         residuals=_tidy(tables),
         views=[scatter(part.sample, ranked(part.searched.findings)) for part in parts],
         vpcs=[one for part in parts if (one := vpc(part.evidence, part.sample))],
@@ -183,6 +187,11 @@ def _between_studies(part: Part, options: Options) -> list[dict[str, Any]]:
         for group in part.sample.groups
         if group != ALL
     ]
+
+
+def _digest(values: Floats) -> str:
+    """In any order, and as far as a table prints them."""
+    return hashlib.sha256(" ".join(f"{one:.4g}" for one in np.sort(values)).encode()).hexdigest()
 
 
 def _tidy(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

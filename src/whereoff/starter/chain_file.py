@@ -14,7 +14,7 @@ from whereoff.starter.text import comment, inline, quoted
 
 _PREDICTED = re.compile(r"(?:^|[_ .])(?:PRED|PREDICTED|PBPK|SIM|SIMULATED|MODEL)(?=$|[_ .])")
 _OBSERVED = re.compile(r"^DV$|(?:^|[_ .])(?:OBS|OBSERVED|MEASURED)(?=$|[_ .])")
-_ERROR = re.compile(r"(?:^|[_ .])(?:SE|SD|CV|VAR|N)(?=$|[_ .])")
+_NO_VALUE = re.compile(r"(?:^|[_ .])(?:SE|SD|CV|VAR|N|ID|RATIO|FOLD|ERROR)(?=$|[_ .])")
 _CONDITIONS = ("DOSE", "FORM", "FOOD", "ROUTE", "SEX", "SPECIES", "POP", "POPULATION")
 _MOST_LEVELS = 20
 
@@ -23,27 +23,35 @@ def _key(name: str) -> str:
     return column_key(split_unit(name)[0])
 
 
+def _stems(table: Table, mark: re.Pattern[str], other: re.Pattern[str]) -> dict[str, str]:
+    """The columns with this mark, and what is left of their names without it."""
+    keys = {name: _key(name) for name in table.columns}
+    return {
+        name: mark.sub("", key).strip("_ .")
+        for name, key in keys.items()
+        if mark.search(key) and not other.search(key) and not _NO_VALUE.search(key)
+    }
+
+
 def predictions(table: Table) -> list[str]:
-    named = (n for n in table.columns if _PREDICTED.search(_key(n)) and not _ERROR.search(_key(n)))
-    return [name for name in named if table.is_numeric(name)]
+    return [name for name in _stems(table, _PREDICTED, _OBSERVED) if table.is_numeric(name)]
 
 
 def _sides(table: Table) -> tuple[str, str]:
-    """AUC_PBPK goes with AUC; otherwise the first of each kind go together."""
-    predicted = predictions(table)
+    """AUC_PBPK goes with AUC_OBS or AUC. A plain DV or OBS goes with the plainest prediction."""
+    stems, observed = _stems(table, _PREDICTED, _OBSERVED), _stems(table, _OBSERVED, _PREDICTED)
+    predicted = sorted(predictions(table), key=lambda name: name != table.find("PRED"))
+    by_stem = {stem: name for name, stem in observed.items()} | (
+        {"": str(table.find("DV"))} if table.has("DV") else {}
+    )
     for name in predicted:
-        if (stem := _PREDICTED.sub("", _key(name)).strip("_ .")) and (other := table.find(stem)):
+        if other := by_stem.get(stems[name]) or (stems[name] and table.find(stems[name])):
             return name, other
-    observed = [
-        n for n in table.columns if _OBSERVED.search(_key(n)) and not _ERROR.search(_key(n))
-    ]
-    if not predicted or not observed:
-        raise InputError(
-            f"{table.name} has neither doses with DV for a model file, nor predicted and observed "
-            f"values for a chain file. Its columns are {listing(table.columns, 30)}. "
-            "Name yours, as in --column DV=Conc, AMT=Dose or PRED=Model."
-        )
-    return predicted[0], observed[0]
+    raise InputError(
+        f"{table.name} has neither doses with DV for a model file, nor a predicted and an observed "
+        f"column that plainly go together. Its columns are {listing(table.columns, 30)}. "
+        "Name yours, as in --column DV=Conc, AMT=Dose or PRED=Model."
+    )
 
 
 def chain_text(table: Table, path: str, renamed: dict[str, str]) -> str:

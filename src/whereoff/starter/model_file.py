@@ -1,6 +1,7 @@
 """A model file for a dataset: one compartment, and an Emax curve for each further endpoint."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,9 +13,8 @@ from whereoff.readers.table import Table
 from whereoff.runtime.errors import InputError
 from whereoff.starter.text import comment, inline, quoted
 
-_INTRAVENOUS = re.compile(r"^i\.?v|intraven|infus|bolus", re.IGNORECASE)
+_INTRAVENOUS = re.compile(r"(^|[\W_])i\.?v|intraven|^(infusion|inf|bolus)$", re.IGNORECASE)
 _CONCENTRATION = re.compile(r"conc|^cp$|plasma|serum|blood|^pk$", re.IGNORECASE)
-_DRIVERS = ("EXPOSURE", "DOSE")
 
 
 @dataclass
@@ -48,14 +48,22 @@ def is_dosed(table: Table) -> bool:
 
 
 def suits(table: Table) -> bool:
-    return table.has("DV") and (is_dosed(table) or any(map(table.has, _DRIVERS)))
+    return table.has("DV") and (is_dosed(table) or _driver(table) is not None)
 
 
-def model_text(table: Table) -> str:
+def _driver(table: Table) -> str | None:
+    """A dose alone cannot drive values that are followed over time."""
+    over_time = table.has("TIME") and len(set(table.labels("TIME"))) > 2
+    names = filter(table.has, ["EXPOSURE", *["DOSE"] * (not over_time)])
+    return next((name for name in names if len(set(table.labels(name))) > 2), None)
+
+
+def model_text(table: Table, renamed: Mapping[str, str]) -> str:
     seen = read_observations(table, limit_needed=False)
     if not suits(table) or not seen.used.any():
         raise InputError(
-            "A model file needs values in DV, and either AMT and TIME or else EXPOSURE. "
+            "A model file needs values in DV, and either dose rows with AMT and TIME or "
+            "else a varying EXPOSURE. "
             f"{table.name} "
             "lacks some. Name yours, as in --column DV=Conc."
         )
@@ -76,6 +84,11 @@ def model_text(table: Table) -> str:
     label = {name: name if len(names) > 1 else None for name in names}
     if is_dosed(table):
         driver, levels = "conc", rows["DV"].where(rows["endpoint"] == names[0])
+        if (levels < 0).sum() > 0.05 * levels.count():
+            raise InputError(
+                f"Many values of DV in {table.name} are negative, as logs would be. Give the "
+                "concentrations themselves; the model's lognormal error takes their logs."
+            )
         _kinetics(draft, table, rows.assign(DV=levels))
         if (levels <= 0).any():
             low = _typical(levels, 1) / 50
@@ -84,18 +97,20 @@ def model_text(table: Table) -> str:
             draft.observe(driver, label[names[0]], "lognormal", sd=0.3)
         names = names[1:]
     else:
-        driver = next(filter(table.has, _DRIVERS))
+        driver = str(_driver(table))
         levels = pd.Series(table.numbers(driver))
     for i, name in enumerate(names, 1):
         own = rows[(rows["endpoint"] == name) & rows["DV"].notna()]
         order = own["TIME"].fillna(0) if driver == "conc" else levels[own.index]
         suffix = f"_{i}" * (len(names) > 1)
         _response(draft, own["DV"], order, driver, _typical(levels, 1), suffix, label[name])
+    options = [f'--column "{known}={theirs}"' for known, theirs in renamed.items()]
+    options += ["--by none"] * (not table.has("SPECIES"))
     lines = [
         comment(
             f"A first draft, from the columns of {table.name}. Put your own model in its place."
         ),
-        f"# Then: whereoff species DATA --model FILE{' --by none' * (not table.has('SPECIES'))}",
+        comment(" ".join(["Then: whereoff species DATA --model FILE", *options])),
         "# The values are rough starts for a fit, in the units of the data.",
         'equations = """',
         *draft.equations,
@@ -104,7 +119,8 @@ def model_text(table: Table) -> str:
         "# subject_sd is the SD of the log between subjects; allometry is the power of WT / 1 kg.",
         "[parameters]",
         *draft.parameters,
-        *["", "[doses]"] * bool(draft.doses),
+        *["", "# Guessed from the labels: check where each route goes.", "[doses]"]
+        * bool(draft.doses),
         *draft.doses,
         *draft.observations,
     ]
@@ -135,8 +151,10 @@ def _kinetics(draft: _Draft, table: Table, rows: pd.DataFrame) -> None:
         else doses["total"].sum() / area,
         rough,
     )
-    rises = (peaks["TIME"] > by_subject["TIME"].min())[by_subject.size() > 2]
-    absorbed, direct = _routes(draft, table, dosed, rises.empty or rises.mean() > 0.3)
+    rises = (peaks["DV"] > 1.2 * by_subject["DV"].first())[by_subject.size() > 2]
+    absorbed, direct = _routes(
+        draft, table, dosed, rises.mean() > 0.3 if len(rises) else _pooled_rise(samples)
+    )
     depot = absorbed or "2" in set(table.labels("CMT")[dosed]) if table.has("CMT") else absorbed
     draft.equations += ["d/dt(depot) = -KA * depot"] * depot
     draft.equations += [
@@ -152,6 +170,12 @@ def _kinetics(draft: _Draft, table: Table, rows: pd.DataFrame) -> None:
         draft.add("F", 0.7, transform='"logit"')
 
 
+def _pooled_rise(samples: pd.DataFrame) -> bool:
+    """Where subjects have too few samples for a curve each."""
+    levels = samples["DV"].groupby(samples["TIME"].rank(pct=True, method="dense") // 0.15).median()
+    return bool(levels.empty or levels.max() > 1.2 * levels.iloc[0])
+
+
 def _routes(draft: _Draft, table: Table, dosed: np.ndarray, rises: bool) -> tuple[bool, bool]:
     """Whether some doses are absorbed, and whether some go straight into the blood."""
     routes = (
@@ -164,8 +188,14 @@ def _routes(draft: _Draft, table: Table, dosed: np.ndarray, rises: bool) -> tupl
         direct = {"absorbed": False, "iv": True}
     if not direct:
         infused = np.nan_to_num(optional_numbers(table, "RATE"))[dosed].all()
-        second = table.has("CMT") and "2" in set(table.labels("CMT")[dosed])
-        return (absorbed := bool(rises and not infused and not second)), not absorbed
+        into, seen = (
+            set(table.labels("CMT")[rows]) - {None} if table.has("CMT") else set()
+            for rows in (dosed, ~dosed)
+        )
+        absorbed = (
+            not into & seen if into and seen else bool(rises and not infused and "2" not in into)
+        )
+        return absorbed, not absorbed
     fraction = '"F"' if len(set(direct.values())) > 1 else None
     for name, is_direct in direct.items():
         keys = {"into": '"central"'} if is_direct else {"into": '"depot"', "fraction": fraction}

@@ -149,10 +149,11 @@ def trials(folder):
     header = row("1,000 trials", "Seconds", "Times whereoff's", "Responders", "Peak MB")
     yield header, row("whereoff", f"{ours:.1f}", "1.0", f"{share:.3f}", f"{peak:,.0f}")
     for method, seconds, share in _in_r("trial", folder, THEIR_TRIALS).to_numpy():
+        solved = f"{share:.3f}" if np.isfinite(share) else "some not solved"
         scaled = seconds * TRIALS / THEIR_TRIALS
         yield (
             header,
-            row(f"rxode2, {method}", f"{scaled:.0f}", f"{scaled / ours:.0f}", f"{share:.3f}", ""),
+            row(f"rxode2, {method}", f"{scaled:.0f}", f"{scaled / ours:.0f}", solved, ""),
         )
 
 

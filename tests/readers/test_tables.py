@@ -1,6 +1,7 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -103,3 +104,8 @@ def test_spellings_of_one_label_are_one_group(tmp_path):
         tmp_path, "ID,SPECIES\n1,B\u00e9agle\n2,be\u0301agle\n3,B\u00e9agle.\n4,\uff22\u00e9agle\n"
     )
     assert set(table.labels("SPECIES")) == {"B\u00e9agle"}
+
+
+def test_a_negative_zero_is_the_label_zero():
+    table = pd.DataFrame({"ID": [1, 2], "DV": [1.0, 2.0], "CENS": [-0.0, -1.0]})
+    assert list(read_observations(load(table).table).side) == [0, -1]

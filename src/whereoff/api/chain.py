@@ -15,6 +15,7 @@ from whereoff.planning import chain_power
 from whereoff.planning.calibration import calibration
 from whereoff.planning.results import check_runs
 from whereoff.report import answers, contents, review
+from whereoff.report.chain_answers import chain_answer
 from whereoff.report.html import Page
 from whereoff.report.plain import csv_bytes
 from whereoff.runtime.provenance import provenance
@@ -27,7 +28,7 @@ class ChainResult(Report):
     diagnosis: ChainDiagnosis
 
     def _answer(self) -> answers.Answer:
-        return answers.chain_answer(self.diagnosis)
+        return chain_answer(self.diagnosis)
 
     def _content(self) -> dict[str, Any]:
         return contents.chain_content(self.diagnosis)

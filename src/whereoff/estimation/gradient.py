@@ -106,15 +106,7 @@ class Differentiator:
             axis=0
         )
         gradient[space.variances] += np.einsum("ij,pij->p", by_factor, steps)
-        stretched = np.einsum("pij,nj->nip", steps, u)
-        effects = by_direction.gradient[directions.of_effect].transpose(1, 2, 0)
-        pushed = by_noise.gradient.transpose(1, 2, 0).copy()
-        pushed[..., space.effects] += effects * directions.loading[:, None]
-        pushed[..., space.variances] += bend @ stretched
-        pushed = factor.T @ pushed
-        pushed[..., space.variances] += np.einsum("pji,nj->nip", steps, own.gradient)
-        drift = -factor @ np.linalg.solve(curvature, pushed / 2)
-        drift[..., space.variances] += stretched
+        drift = self._drift(point, by_direction, by_noise, steps, curvature)
         information = self._information(point, whole, steps, values[0, :, 0])
         if not np.isfinite(gradient.sum() + information.sum() + drift.sum()):
             model = self.objective.study.bound.model
@@ -123,6 +115,24 @@ class Differentiator:
             )
         information += np.diag(prior_curvature)
         return Slope(point, drift, curvature, gradient * space.free, information, unit)
+
+    def _drift(
+        self, point: Point, by_direction: Terms, by_noise: Terms, steps: Floats, curvature: Floats
+    ) -> Floats:
+        """How each subject's mode moves with x."""
+        space, factor, directions = self.objective.space, point.factor, self.directions
+        stretched = np.einsum("pij,nj->nip", steps, point.modes.u)
+        effects = by_direction.gradient[directions.of_effect].transpose(1, 2, 0)
+        pushed = by_noise.gradient.transpose(1, 2, 0).copy()
+        pushed[..., space.effects] += effects * directions.loading[:, None]
+        pushed[..., space.variances] += (
+            by_direction.gradient[: len(factor)].transpose(1, 0, 2) @ stretched
+        )
+        pushed = factor.T @ pushed
+        pushed[..., space.variances] += np.einsum("pji,nj->nip", steps, point.modes.terms.gradient)
+        drift = -factor @ np.linalg.solve(curvature, pushed / 2)
+        drift[..., space.variances] += stretched
+        return drift
 
     def _solve(self, point: Point, moves: Floats, sensitivities: int) -> tuple[Floats, Terms]:
         """One replicate of the subjects at their modes for each row of `moves`."""

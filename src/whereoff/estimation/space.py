@@ -111,13 +111,9 @@ def space_of(bound: Bound) -> Space:
 
 
 def _kind(one: Coefficient) -> Kind:
-    return (
-        "effect"
-        if one.key[0] == "effects"
-        else "exponent"
-        if one.key[2] == "allometry"
-        else "typical"
-    )
+    if one.key[0] == "effects":
+        return "effect"
+    return "exponent" if one.key[2] == "allometry" else "typical"
 
 
 def _entry(one: Coefficient, kind: Kind) -> Entry:

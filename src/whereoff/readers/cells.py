@@ -53,12 +53,12 @@ def label_key(label: str) -> str:
 
 
 def tidy_label(cell: object) -> str | None:
-    """A label without stray spaces. 1.0 and 1.0000E+00 are the label 1, as programs write it."""
+    """A label without stray spaces. 1.0 and 1.0000E+00 are the label 1, and -0.0 is 0."""
     if isinstance(cell, float):
-        return None if cell != cell else f"{cell:.15g}"
+        return None if cell != cell else f"{cell + 0.0:.15g}"
     text = " ".join(unicodedata.normalize("NFC", str(cell)).split())
     if cell is None or is_missing(text):
         return None
     if _WHOLE.fullmatch(text):
-        return f"{float(text.replace(',', '.')):.15g}"
+        return f"{float(text.replace(',', '.')) + 0.0:.15g}"
     return text

@@ -3,12 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from whereoff.chain.carry import Share
-from whereoff.chain.diagnosis import ChainDiagnosis, InterfaceResult
 from whereoff.patterns.findings import Finding
-from whereoff.patterns.sample import ALL, PROBABILITY
+from whereoff.patterns.sample import ALL
 from whereoff.readers.census import Census
 from whereoff.report.sentences import describe, most_telling, p_value, sex
 from whereoff.runtime.words import count, listing, number, span
@@ -37,7 +33,7 @@ def species_answer(result: SpeciesDiagnosis) -> Answer:
         own = [f for f in flagged if f.where == where and not told & set(f.rivals)]
         for finding in most_telling(own, 2 if not told else 1):
             shared = "All data" if len(result.groups) == 1 else f"Shared by all {plural}"
-            place = (shared if where == ALL else where) + _endpoint(finding, "DVID ")
+            place = (shared if where == ALL else where) + endpoint_of(finding, "DVID ")
             details.append(f"{place}: {describe(finding, others)}")
         told.add(where)
     details += verdict_lines(result)
@@ -66,7 +62,7 @@ def verdict_lines(result: SpeciesDiagnosis) -> Iterator[str]:
             yield f"{start} for {listing(names)}{why}."
 
 
-def _endpoint(finding: Finding, prefix: str = "") -> str:
+def endpoint_of(finding: Finding, prefix: str = "") -> str:
     return f", {prefix}{finding.endpoint}" if finding.endpoint else ""
 
 
@@ -93,113 +89,6 @@ def species_headline(result: SpeciesDiagnosis) -> str:
     if also:
         return f"The model misses most in {place}, and also in {listing(also)}."
     return f"The model misses in {place}."
-
-
-def chain_answer(result: ChainDiagnosis) -> Answer:
-    details = [line for one in result.interfaces for line in _interface_lines(one, result)]
-    details += [*_resimulation_lines(result), *_attribution_lines(result)]
-    for caution in result.cautions:
-        if caution.code in ("unit_error", "cancellation", "not_simulated"):
-            details.append(f"{caution.where}: {caution.message[0].lower()}{caution.message[1:]}")
-    return Answer(_chain_headline(result), details)
-
-
-def _resimulation_lines(result: ChainDiagnosis) -> Iterator[str]:
-    if len(result.resimulation) < 2:
-        return
-    fitting, others = (
-        [one.name for one in result.resimulation if one.compatible == side]
-        for side in (True, False)
-    )
-    start = "With what was observed upstream, the trial's result is"
-    if not fitting:
-        yield f"{start} compatible with no scenario, so its conduct does not explain it."
-    elif not others:
-        yield f"{start} compatible with every scenario, the plan included."
-    else:
-        yield (
-            f"{start} compatible with the scenarios {listing(fitting, 9)}, and not with "
-            f"{listing(others, 9)}. That proves no cause."
-        )
-
-
-def _attribution_lines(result: ChainDiagnosis) -> Iterator[str]:
-    split, last = result.attribution, result.interfaces[-1]
-    if split and (len(split.parts) > 2 or last.verdict != "misfit"):
-        parts = (f"{one.name} {share(Share(one.size, one.interval), last)}" for one in split.parts)
-        yield (
-            f"The final gap of {share(Share(split.total, None), last)} splits into: "
-            f"{'; '.join(parts)}."
-        )
-
-
-def _chain_headline(result: ChainDiagnosis) -> str:
-    if result.first_interface is not None:
-        headline = f"The first interface that misses is {result.first_interface}."
-        if result.unjudged_before:
-            headline += f" An earlier one could not be judged: {listing(result.unjudged_before)}."
-        return headline
-    if (
-        len(result.resimulation) > 1
-        and not result.resimulation[0].compatible
-        and result.resimulation[-1].compatible
-    ):
-        return "The trial misses its plan, and is compatible with how it was run."
-    open_ = [one.name for one in result.interfaces if one.verdict != "consistent"]
-    if open_:
-        return f"No interface was found to miss, but {listing(open_)} could not be judged."
-    return "No interface misses, and these data could have shown a misfit as large as the margin."
-
-
-def _interface_lines(one: InterfaceResult, result: ChainDiagnosis) -> Iterator[str]:
-    own = [finding for finding in result.findings if finding.where == one.name]
-    for finding in most_telling(own, 2 if one.name == result.first_interface else 1):
-        yield f"{one.name}{_endpoint(finding)}: {describe(finding)}"
-    if one.verdict == "not-comparable":
-        yield f"{one.name} is not comparable: {one.reason}."
-    elif one.verdict == "inconclusive":
-        folds = [number(fold.mean_fold) for fold in one.fold_errors]
-        seen = f" Observed is {folds[0]} times predicted." if len(folds) == 1 else ""
-        yield f"Cannot tell for {one.name}: {one.reason}.{seen}"
-    inherits = (
-        result.first_interface
-        and one is not result.interfaces[-1]
-        and one.carry
-        and one.carry.inherited
-        and one.carry.inherited.sign
-    )
-    if (
-        (one.verdict == "misfit" or inherits)
-        and one.carry
-        and one.carry.inherited
-        and one.carry.new
-    ):
-        yield (
-            f"{one.name}: of the mean residual, {share(one.carry.inherited, one)} is inherited "
-            f"and {share(one.carry.new, one)} is new."
-        )
-    if one.verdict != "consistent" and (deviations := [d for d in one.conduct if d.differs]):
-        told = (
-            f"{d.item} ({_cell(d.actual)} against {_cell(d.planned)} planned)" for d in deviations
-        )
-        yield (
-            f"{one.name}: the trial departed from its plan in {listing(told, 7)}. "
-            "That is a lead to follow, and no proof of a cause."
-        )
-
-
-def _cell(value: float | str) -> str:
-    return value if isinstance(value, str) else number(value, 4 if value > 1 else 2)
-
-
-def share(part: Share, interface: InterfaceResult) -> str:
-    fold = interface.compare == "ratio"
-    values = np.array([part.size, *(part.interval or ())])
-    points = interface.unit == PROBABILITY
-    size, *ends = np.exp(np.clip(values, -700, 700)) if fold else values * (100 if points else 1)
-    unit = "points" if points else interface.unit or ""
-    text = f"{number(size, 2 + fold)}-fold" if fold else f"{number(size, 2)} {unit}".strip()
-    return text + (f" ({span(ends[0], ends[1], 2 + fold)})" if ends else "")
 
 
 def estimates_answer(result: EstimatesComparison) -> Answer:

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from whereoff.report import answers, contents, planning, sentences
+from whereoff.report import answers, chain_answers, contents, planning, sentences
 from whereoff.runtime import words
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -63,7 +63,7 @@ def _templates() -> Environment:
         loader=PackageLoader("whereoff.report"), autoescape=True, undefined=StrictUndefined
     )
     environment.globals.update(
-        say=sentences, plan=planning, share=answers.share, sign=contents.SIGN
+        say=sentences, plan=planning, share=chain_answers.share, sign=contents.SIGN
     )
     environment.filters.update(
         number=words.number,

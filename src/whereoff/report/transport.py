@@ -96,13 +96,9 @@ def _headline(result: ModelDiagnosis, plural: str) -> str:
             f"{listing([first.group, *first.disagrees_with])} disagree in {first.parameter}; "
             "these data cannot tell which is off."
         )
-    unsure = (
-        "; these data cannot tell it from its rivals."
-        if first.rivals
-        else "; the evidence is weak."
-        if first.strength == "weak"
-        else "."
-    )
+    unsure = "; the evidence is weak." if first.strength == "weak" else "."
+    if first.rivals:
+        unsure = "; these data cannot tell it from its rivals."
     if first.group == ALL and len(result.groups) > 1:
         return (
             f"The model misses in a way that all {plural} share: "

@@ -15,7 +15,7 @@ from whereoff.runtime.arrays import Floats, row_slices
 from whereoff.runtime.seeds import generator
 from whereoff.species.basis import DECORRELATED, Basis
 from whereoff.species.evidence import Evidence
-from whereoff.species.guards import repeatability
+from whereoff.species.mismatches import repeatability
 from whereoff.species.options import Options
 from whereoff.species.scatter_model import scatter_sd
 

@@ -10,6 +10,7 @@ from whereoff.model.spec import Error
 from whereoff.runtime.arrays import Floats
 
 _EDGE = 1e-12
+_LINKS = {"binary": "logit", "lognormal": "log", "count": "log", "tte": "log"}
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,7 @@ class Endpoint:
 
     @property
     def link_name(self) -> str:
-        return (
-            "logit"
-            if self.error == "binary"
-            else "log"
-            if self.error in ("lognormal", "count", "tte")
-            else "identity"
-        )
+        return _LINKS.get(self.error, "identity")
 
     def link(self, mean: Floats) -> Floats:
         if self.link_name == "logit":

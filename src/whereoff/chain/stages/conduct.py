@@ -99,13 +99,10 @@ def _of_interface(spec: Interface, stage: Stage) -> tuple[Conduct, Conduct, list
                 f"conduct.timing is {values[0]:g} as planned, and stage {stage.name!r} "
                 f"has {stage.planned.timing:g}. Give both in hours."
             )
-        values /= (
-            max(values[0], 1e-300)
-            if item == "dosing"
-            else 100
-            if item != "timing" and values.max() > 1
-            else 1
-        )
+        if item == "dosing":
+            values /= max(values[0], 1e-300)
+        elif item != "timing" and values.max() > 1:
+            values /= 100
         for side, value in zip(sides, values.tolist(), strict=True):
             side[item] = {"share": 1.0, "factor": value} if item == "dosing" else value
     try:

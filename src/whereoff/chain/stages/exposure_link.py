@@ -12,8 +12,8 @@ from whereoff.chain.runs import Run, Rung
 from whereoff.chain.sides import Values, from_draws
 from whereoff.chain.spec import Interface, Side
 from whereoff.chain.stages import datasets, samples, spread
+from whereoff.chain.stages.carrying import carry_exposure
 from whereoff.chain.stages.cohort import Cohort, Exposures
-from whereoff.chain.stages.levels import added, smoothed
 from whereoff.chain.stages.links import (
     JOINT,
     Context,
@@ -24,13 +24,11 @@ from whereoff.chain.stages.links import (
 )
 from whereoff.chain.stages.models import ModelStage, unit_factor
 from whereoff.estimation.ensemble import Predictor
-from whereoff.patterns.findings import Caution
 from whereoff.readers.names import column_key
 from whereoff.readers.observations import optional_numbers
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError
-from whereoff.runtime.words import number
 from whereoff.trial.exposure import metric_of, unit_of
 
 _LARGEST_VARIANCE = 4.0
@@ -285,70 +283,3 @@ class ExposureLink:
                     rungs.append(Rung(spec.name, draws + inherited[:, None] - null))
                     break
         return Run(pairs, pairs, rungs, spread.held_fixed(rungs[-1].draws, uncertain))
-
-
-def carry_exposure(
-    pairs: Pairs, metric: str, context: Context, uncertain: Floats, population: Floats | None = None
-) -> Run:
-    """Test it against what was seen upstream, and pass on what it saw.
-
-    `population` holds the observed stage's own log predictions for these subjects.
-    """
-    spec, comparison, levels = pairs.spec, pairs.comparison, context.levels(metric)
-    rng, stage = context.rng("noise", spec.name), spec.predicted.stage or spec.name
-    draws, observed = (
-        spread.replicates_of(pairs, context.k, rng),
-        comparison.natural(comparison.observed),
-    )
-    if not (observed > 0).all() or not (comparison.natural(draws).mean(axis=1) > 0).all():
-        return Run(
-            pairs,
-            pairs,
-            notes=["Some exposures are not positive, so nothing is carried on from here."],
-        )
-    natural = comparison.natural(draws)
-    logs = (
-        np.log(np.maximum(natural, natural.mean(axis=1, keepdims=True) / 100))
-        if comparison.scale != "log"
-        else draws
-    )
-    residual, stated = np.log(observed) - logs.mean(axis=1), spread.held_fixed(logs, uncertain)
-    noise, ratio = spread.missing_scatter(pairs, residual, stated, context.k, rng)
-    table, own = pairs.fields.table.take(pairs.used), levels.of(stage)
-
-    def moved(by: Floats | float) -> Floats:
-        return draws + by if comparison.scale == "log" else draws * np.exp(by)
-
-    steps = [(name, level(table)) for name, level in levels.since(stage)]
-    rungs = [Rung("", draws), *(Rung(name, moved(by)) for name, by in steps)]
-    final = steps[-1][1] if steps else 0.0
-    untouched = len(rungs) == 1 and pairs.predicted.draws is None
-    tested = pairs if untouched else spread.with_draws(pairs, moved(final + noise))
-    weight = 1 / ((logs + noise).var(axis=1) + 1e-12)
-    levels.observed.append(
-        (
-            spec.name,
-            added(
-                own, smoothed(comparison.design, np.log(observed)[:, None] - logs - noise, weight)
-            ),
-        )
-    )
-    if population is not None and spec.observed.stage:
-        gap = population - spread.systematic(
-            logs,
-            context.stages[stage].ensemble.draws if stage in context.stages else uncertain[:, :0],
-        )
-        joined = added(own, smoothed(comparison.design, gap, weight)), len(levels.observed) - 1
-        levels.stages[spec.observed.stage] = joined
-    message = (
-        f"The rows scatter {number(ratio, 2)} times as widely as predicted. Patterns are "
-        "judged against their own scatter."
-    )
-    fixed = None if untouched else spread.held_fixed(moved(noise), uncertain)
-    return Run(
-        pairs,
-        tested,
-        rungs,
-        fixed,
-        cautions=[Caution("spread_understated", spec.name, message)] * (ratio > 1),
-    )

@@ -10,7 +10,8 @@ from whereoff.chain.pairs import pair_up
 from whereoff.chain.runs import Run
 from whereoff.chain.spec import Chain, Interface
 from whereoff.chain.stage_spec import Stage
-from whereoff.chain.stages.exposure_link import ExposureLink, carry_exposure
+from whereoff.chain.stages.carrying import carry_exposure
+from whereoff.chain.stages.exposure_link import ExposureLink
 from whereoff.chain.stages.links import Context, one_target
 from whereoff.chain.stages.models import ModelStage
 from whereoff.chain.stages.response_link import ResponseLink

@@ -116,13 +116,9 @@ def _confirm(before: Fitted, setting: Setting, test: Screened) -> Confirmed:
     space = space_of(study.bound)
     names = tuple(name for name in space.fitted if name not in before.space.fitted)
     start, reach = space.start[space.fitted[names[0]]], np.abs(one.weight(setting)).max()
-    step = (
-        0
-        if test.trial
-        else test.step
-        if test.add
-        else np.clip(test.step * reach, -_LONGEST_STEP, _LONGEST_STEP) / reach
-    )
+    step = 0 if test.trial else test.step
+    if step and not test.add:
+        step = np.clip(step * reach, -_LONGEST_STEP, _LONGEST_STEP) / reach
     try:
         fitted = refit(study, before, {names[0]: start + step * (one.kind != "exponent")})
     except FAILURES:

@@ -168,21 +168,21 @@ def _strength(views: list[View], subjects: int, contested: bool) -> Strength:
     return "strong" if agree >= max(4, 2 * disagree) and not contested else "moderate"
 
 
+def _pattern(one: Explanation) -> tuple[Pattern, str | None, str | None]:
+    """The nearest residual pattern, what it is against, and its part."""
+    if one.kind == "structure":
+        return "curvature", "EXPOSURE" if one.parameter == "Hill slope" else "TIME", None
+    if one.within:
+        return "subgroup", *one.within
+    if one.power_of:
+        return "trend", one.power_of, None
+    return "spread" if one.kind == "error" else "offset", None, None
+
+
 def as_finding(found: ModelLead, best: Confirmed, setting: Setting, margin: float) -> Finding:
     """So that the list of findings holds every test that was flagged."""
     one = best.explanation
-    pattern: Pattern = (
-        "subgroup"
-        if one.within
-        else "trend"
-        if one.power_of
-        else "spread"
-        if one.kind == "error"
-        else "offset"
-    )
-    against, part = one.within or (one.power_of, None)
-    if one.kind == "structure":
-        pattern, against = "curvature", "EXPOSURE" if one.parameter == "Hill slope" else "TIME"
+    pattern, against, part = _pattern(one)
     folds = found.fold is not None
     low, high = (found.interval if folds else found.value_interval) or (np.nan, np.nan)
     return Finding(

@@ -20,7 +20,7 @@ from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats
 from whereoff.species.endpoints import Study, split_endpoints
 from whereoff.species.examination import Examination, examine_endpoints
-from whereoff.species.guards import unit_gaps
+from whereoff.species.mismatches import unit_gaps
 from whereoff.species.options import Options, ScaleChoice
 from whereoff.species.transport.screen import PATTERN_SHARE
 from whereoff.species.transport.setting import Setting

@@ -12,7 +12,7 @@ from whereoff.model.model import Model
 from whereoff.model.spec import Observation
 from whereoff.patterns.family import ALPHA
 from whereoff.patterns.sample import ALL
-from whereoff.runtime.arrays import Bools
+from whereoff.runtime.arrays import Bools, Floats
 from whereoff.runtime.jobs import each
 from whereoff.runtime.words import listing
 from whereoff.species.meta import Interval
@@ -86,26 +86,23 @@ def _varied(lead: Confirmed, before: Fitted, setting: Setting, variant: _Variant
     )
 
 
+def _other_error(stated: Observation, values: Floats) -> dict[str, object]:
+    if not stated.error.startswith("combined"):
+        floor = np.quantile(np.abs(values), 0.05) / 2 + 1e-3 * values.std()
+        return {"error": "combined", "proportional_sd": 0.3, "additive_sd": float(floor)}
+    if values.min() > 0:
+        return {"error": "lognormal", "sd": 0.3}
+    return {"error": "additive", "sd": float(values.std())}
+
+
 def _errors(fitted: Fitted) -> Iterator[_Variant]:
     study, model = fitted.study, fitted.model
     values, others = study.observations.value[study.bound.design.row], {}
     for i, (name, one) in enumerate(model.spec.observations.items()):
         own = values[study.bound.design.output == i]
         if one.terms and len(own):
-            combined = {
-                "error": "combined",
-                "proportional_sd": 0.3,
-                "additive_sd": float(np.quantile(np.abs(own), 0.05) / 2 + 1e-3 * own.std()),
-            }
-            lognormal = one.error.startswith("combined") and own.min() > 0
-            keys = (
-                {"error": "lognormal", "sd": 0.3}
-                if lognormal
-                else {"error": "additive", "sd": float(own.std())}
-                if one.error.startswith("combined")
-                else combined
-            )
-            others[name] = Observation.model_validate({"dvid": one.dvid, **keys})
+            keys = {"dvid": one.dvid, **_other_error(one, own)}
+            others[name] = Observation.model_validate(keys)
     if not others:
         yield _Variant("error model", "another error model", obstacle="no endpoint has an error SD")
         return

@@ -1,0 +1,78 @@
+"""Test an exposure against what was seen upstream, and pass on what it saw."""
+
+import numpy as np
+
+from whereoff.chain.pairs import Pairs
+from whereoff.chain.runs import Run, Rung
+from whereoff.chain.stages import spread
+from whereoff.chain.stages.levels import added, smoothed
+from whereoff.chain.stages.links import (
+    Context,
+)
+from whereoff.patterns.findings import Caution
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.words import number
+
+
+def carry_exposure(
+    pairs: Pairs, metric: str, context: Context, uncertain: Floats, population: Floats | None = None
+) -> Run:
+    """`population` holds the observed stage's own log predictions for these subjects."""
+    spec, comparison, levels = pairs.spec, pairs.comparison, context.levels(metric)
+    rng, stage = context.rng("noise", spec.name), spec.predicted.stage or spec.name
+    draws, observed = (
+        spread.replicates_of(pairs, context.k, rng),
+        comparison.natural(comparison.observed),
+    )
+    if not (observed > 0).all() or not (comparison.natural(draws).mean(axis=1) > 0).all():
+        return Run(
+            pairs,
+            pairs,
+            notes=["Some exposures are not positive, so nothing is carried on from here."],
+        )
+    natural = comparison.natural(draws)
+    logs = (
+        np.log(np.maximum(natural, natural.mean(axis=1, keepdims=True) / 100))
+        if comparison.scale != "log"
+        else draws
+    )
+    residual, stated = np.log(observed) - logs.mean(axis=1), spread.held_fixed(logs, uncertain)
+    noise, ratio = spread.missing_scatter(pairs, residual, stated, context.k, rng)
+    table, own = pairs.fields.table.take(pairs.used), levels.of(stage)
+
+    def moved(by: Floats | float) -> Floats:
+        return draws + by if comparison.scale == "log" else draws * np.exp(by)
+
+    steps = [(name, level(table)) for name, level in levels.since(stage)]
+    rungs = [Rung("", draws), *(Rung(name, moved(by)) for name, by in steps)]
+    final = steps[-1][1] if steps else 0.0
+    untouched = len(rungs) == 1 and pairs.predicted.draws is None
+    tested = pairs if untouched else spread.with_draws(pairs, moved(final + noise))
+    weight = 1 / ((logs + noise).var(axis=1) + 1e-12)
+    levels.observed.append(
+        (
+            spec.name,
+            added(
+                own, smoothed(comparison.design, np.log(observed)[:, None] - logs - noise, weight)
+            ),
+        )
+    )
+    if population is not None and spec.observed.stage:
+        gap = population - spread.systematic(
+            logs,
+            context.stages[stage].ensemble.draws if stage in context.stages else uncertain[:, :0],
+        )
+        joined = added(own, smoothed(comparison.design, gap, weight)), len(levels.observed) - 1
+        levels.stages[spec.observed.stage] = joined
+    message = (
+        f"The rows scatter {number(ratio, 2)} times as widely as predicted. Patterns are "
+        "judged against their own scatter."
+    )
+    fixed = None if untouched else spread.held_fixed(moved(noise), uncertain)
+    return Run(
+        pairs,
+        tested,
+        rungs,
+        fixed,
+        cautions=[Caution("spread_understated", spec.name, message)] * (ratio > 1),
+    )

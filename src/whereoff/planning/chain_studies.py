@@ -1,0 +1,89 @@
+"""An interface's observed side, drawn anew from its prediction given what was seen upstream."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whereoff.chain.examination import Examined
+from whereoff.chain.pairs import Pairs
+from whereoff.comparison.predictive import Discrete, Draws, Normal
+from whereoff.planning.results import Fault
+from whereoff.runtime.arrays import Floats, dense_codes
+
+_PILOTS = 40
+
+
+@dataclass(frozen=True)
+class Link:
+    pairs: Pairs
+    between: Floats
+    within: Floats
+    """By row: the SDs, of its cluster and its own, of the scatter beyond the stated errors."""
+
+    @property
+    def fault(self) -> Fault:
+        spec, pairs = self.pairs.spec, self.pairs
+        units = set(pairs.unit[pairs.used])
+        if pairs.comparison.is_discrete or spec.compare == "ratio" or len(units) != 1:
+            return Fault(
+                spec.name, margin=(spec.margin if spec.compare == "ratio" else None) or 2.0
+            )
+        return Fault(spec.name, None, "difference", units.pop(), spec.margin)
+
+    def drawn(self, rng: np.random.Generator, joint: int, size: float = 0.0) -> Pairs:
+        """`joint` picks the same replicate at every interface."""
+        comparison = self.pairs.comparison
+        predictive = comparison.predictive
+        if not len(comparison):
+            return self.pairs
+        if isinstance(predictive, Draws):
+            at = joint % predictive.values.shape[1]
+            y, predictive = (
+                predictive.values[:, at],
+                Draws(np.delete(predictive.values, at, axis=1)),
+            )
+        elif isinstance(predictive, Discrete):
+            y = predictive.quantile(rng.random(len(comparison)))
+        else:
+            assert isinstance(predictive, Normal)
+            t = rng.standard_t(np.minimum(predictive.df, 1e9), len(comparison))
+            shared, own = rng.standard_normal((2, len(comparison)))
+            y = predictive.mean + np.nan_to_num(predictive.sd) * t + self.within * own
+            y += self.between * shared[dense_codes(comparison.subject)]
+        y = self._shifted(y, size, rng) if size else y
+        return replace(
+            self.pairs, comparison=replace(comparison, observed=y, predictive=predictive)
+        )
+
+    def _shifted(self, y: Floats, size: float, rng: np.random.Generator) -> Floats:
+        comparison = self.pairs.comparison
+        if comparison.is_discrete:
+            # Thinning keeps a count's distribution, so these always fall short.
+            kept = np.exp(-abs(size))
+            return 1.0 * rng.binomial(y.astype(int), kept) if (y % 1 == 0).all() else y * kept
+        if comparison.scale == "log" or self.fault.measure == "difference":
+            return y + size
+        return y + comparison.predictive.mean * np.expm1(size)
+
+    def standard_error(self, rng: np.random.Generator) -> float:
+        """Roughly, of the size of a fault."""
+        comparison = self.pairs.comparison
+        means = [self.drawn(rng, i).comparison.observed.mean() for i in range(_PILOTS)]
+        relative = comparison.scale != "log" and self.fault.measure == "fold"
+        return float(np.std(means) / (np.abs(comparison.predictive.mean).mean() if relative else 1))
+
+
+def link_of(examined: Examined) -> Link:
+    comparison = examined.run.tested.comparison
+    between, within = np.zeros((2, len(comparison)))
+    for part in examined.parts:
+        if part.sample and part.sample.yardstick.scatter:
+            residual = (comparison.observed - comparison.predictive.mean)[part.rows]
+            stated = np.mean(np.nan_to_num(comparison.predictive.sd[part.rows]) ** 2)
+            cluster = dense_codes(comparison.subject[part.rows])
+            n = np.bincount(cluster)
+            means, spare = np.bincount(cluster, residual) / n, len(cluster) - len(n)
+            own = max(((residual - means[cluster]) ** 2).sum() / max(spare, 1), stated)
+            between[part.rows] = np.sqrt(max(means.var(ddof=1) - own * np.mean(1 / n), 0))
+            within[part.rows] = np.sqrt(own - stated)
+    return Link(examined.run.tested, between, within)

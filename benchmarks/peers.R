@@ -39,8 +39,10 @@ fit <- function() {
   if (is.na(first)) run(maxOuterIterations = 0, covMethod = "")
   compiled <- seconds(found <- run())
   kept <- data[data$ID %in% scan("kept.txt", quiet = TRUE), ]
+  etas <- as.matrix(found$eta[found$eta$ID %in% kept$ID, -1])
   bare <- function(...) {
-    nlmixr2(found, kept, "focei", foceiControl(print = 0, covMethod = "", calcTables = FALSE, ...))
+    control <- foceiControl(print = 0, covMethod = "", calcTables = FALSE, etaMat = etas, ...)
+    nlmixr2(found$ui, kept, "focei", control)
   }
   bare(maxOuterIterations = 0)
   warm <- seconds(bare())

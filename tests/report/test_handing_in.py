@@ -91,6 +91,7 @@ def test_the_report_tells_a_reviewer_what_was_run_and_claims_no_proof(folder):
 
 def test_axes_have_the_units_of_the_data():
     assert diagnosed().diagnosis.views[0].units["TIME"] == "h"
+    assert diagnosed(units={"time": "d"}).diagnosis.views[0].units["TIME"] == "d"
 
 
 def test_a_species_keeps_its_colour_and_ten_differ():

@@ -76,7 +76,7 @@ def diagnose_species(
     species without data, as in {"WT": 70, "AMT": 100}. `calibrate` checks the tests on that many
     replicates, each refitted if there is a model.
 
-    `options` are those of the command line (`by`, `columns`, `within`, `scale`, `outcome`,
+    `options` are those of the command line (`by`, `columns`, `units`, `within`, `scale`, `outcome`,
     `margin`, `margin_sd`, `lloq`, `ids`, `censoring`, `posterior`, `factors`, `accept`), and
     `checks`: your own discrepancies by name, each a function from a DataFrame to one number.
     """
@@ -113,7 +113,7 @@ def diagnose_species(
     settings = replace(
         settings, posterior=settings.posterior or bool(replicates and replicates.posterior)
     )
-    table = with_npde_response(table, replicates)
+    table = with_npde_response(table, replicates).with_units(settings.units)
     found = diagnose(table, replicates, settings)
     if calibrate is None:
         return SpeciesResult(found)

@@ -147,11 +147,12 @@ def _sizes(pairs: Pairs, rows: Bools, sd: Floats) -> Sizes:
 
 def _axes(pairs: Pairs, rows: Bools) -> dict[str, Axis]:
     design = pairs.comparison.design[rows].select_dtypes(float)
+    table = pairs.fields.whole.with_units(pairs.spec.units)
     axes = {
         name: Axis(
             design[name].to_numpy(),
             "time" if name == pairs.time else "condition",
-            pairs.fields.whole.unit(name),
+            table.unit(name),
         )
         for name in design
     }

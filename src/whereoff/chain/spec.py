@@ -99,6 +99,7 @@ class Interface(Schema):
     where: dict[str, Cells] = Field(default_factory=dict)
     by: Annotated[list[str], BeforeValidator(listed)] = Field(default_factory=list)
     time: str | None = None
+    units: dict[str, str] = Field(default_factory=dict)
     cluster: str | None = None
     id: str | None = None
     compare: Literal["difference", "ratio"] = "difference"

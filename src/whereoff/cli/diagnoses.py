@@ -69,6 +69,9 @@ def species(
     by: By = "SPECIES",
     within: Within = None,
     column: Columns = None,
+    unit: Annotated[
+        list[str] | None, Option(metavar="COLUMN=UNIT", help="Label an axis, as in TIME=h.")
+    ] = None,
     scale: Annotated[
         list[str] | None,
         Option(
@@ -122,6 +125,7 @@ def species(
             by=by,
             within=within or [],
             columns=pairs("--column", column),
+            units=pairs("--unit", unit),
             scale=by_endpoint("--scale", scale),
             outcome=by_endpoint("--outcome", outcome),
             margin=margin,

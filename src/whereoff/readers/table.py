@@ -88,6 +88,10 @@ class Table:
         column = self.find(name) or ""
         return self.units.get(column) or split_unit(column)[1]
 
+    def with_units(self, units: Mapping[str, str]) -> "Table":
+        stated = {self.find(name) or column_key(name): unit for name, unit in units.items()}
+        return replace(self, units={**self.units, **stated})
+
     def typed(self) -> pd.DataFrame:
         """With known names, numbers as numbers and labels tidied."""
         frame = self.with_known_names()

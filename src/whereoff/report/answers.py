@@ -74,8 +74,12 @@ def species_headline(result: SpeciesDiagnosis) -> str:
         where = "" if len(result.groups) == 1 else f" in every {one}"
         return f"No misfit was found, but these data cannot rule one out{where}."
     first = result.findings[0]
+    flagged = [one for one in result.findings if one.flagged]
+    if all(one.where == ALL and one.pattern == "spread" for one in flagged):
+        return "The model misses only in the spread of its residuals."
     if first.where == ALL and len(result.groups) == 1:
-        return "The model misses."
+        small = all(one.within_margin for one in flagged)
+        return f"The model misses{', by less than the margin' * small}."
     if first.where == ALL:
         return f"The model misses in a way that all {plural} share."
     if rivals := [name for name in first.rivals if name in result.groups]:

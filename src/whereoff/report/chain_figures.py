@@ -61,6 +61,6 @@ def scenarios(found: Sequence[Resimulated], interface: InterfaceResult) -> Pictu
     axes.axvline(found[0].observed, color=INK, ls="--", lw=1)
     caption = (
         "Where 95% of simulated trials fall, with every upstream prediction put right. The "
-        "dashed line is the real trial."
+        "dashed line is the observed result."
     )
     return picture("resimulation", caption, figure, table)

@@ -13,7 +13,7 @@ from whereoff.runtime.provenance import Source, provenance
 from whereoff.runtime.words import listing, number
 
 MENDED, UNFLAGGED, WORSE, NEW = "mended", "no longer flagged", "worse", "new"
-_NO_MATTER = ("quick", "predict", "checks", "censoring")
+_NO_MATTER = ("quick", "predict", "checks", "censoring", "units")
 """To the verdicts and the findings."""
 
 Stored = Species | Chain

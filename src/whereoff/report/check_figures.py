@@ -17,6 +17,7 @@ from whereoff.report.drawing import (
     panels,
     picture,
     short,
+    title,
     with_unit,
     x_scale,
 )
@@ -53,7 +54,7 @@ def vpc_figure(vpc: Vpc, palette: Mapping[str, str], name: str) -> Picture:
         if vpc.on_logs:
             axes.set_yscale("log")
             log_ticks(axes.yaxis, own[["observed", "low", "high"]].to_numpy().ravel())
-        axes.set_title(short(group))
+        axes.set_title(title(group))
     figure.supxlabel(with_unit(vpc.axis, vpc.axis_unit), fontsize=9)
     figure.supylabel(with_unit("prediction-corrected DV", vpc.unit), fontsize=9)
     shown = (

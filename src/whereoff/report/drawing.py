@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -46,6 +47,11 @@ def with_unit(name: str, unit: str | None) -> str:
 def short(label: object, most: int = 28) -> str:
     text = str(label)
     return text if len(text) <= most else text[: most - 1] + "\u2026"
+
+
+def title(label: str) -> str:
+    """As wide as one of five panels."""
+    return textwrap.fill(short(label, 48), 20)
 
 
 def of_endpoint(endpoint: str | None) -> str:

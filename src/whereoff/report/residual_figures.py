@@ -20,6 +20,7 @@ from whereoff.report.drawing import (
     panels,
     picture,
     short,
+    title,
     with_unit,
     x_scale,
 )
@@ -38,7 +39,7 @@ def by_group(view: Scatter, palette: Mapping[str, str], prefix: str) -> Iterator
             means = view.means[(view.means["group"] == group) & (view.means["axis"] == axis)]
             _draw(axes, points[points["group"] == group], means, palette[group])
             marked = points["subgroup"][points["group"] == group].max()
-            axes.set_title(short(group) + f" (\u00d7 {short(marked, 16)})" * bool(marked))
+            axes.set_title(title(short(group) + f" (\u00d7 {short(marked, 16)})" * bool(marked)))
         _finish(grid, view, points)
         figure.supxlabel(with_unit(axis, view.units.get(axis)), fontsize=9)
         caption = f"Residuals against {_NAMES.get(axis, axis)}{of_endpoint(view.endpoint)}."

@@ -17,6 +17,7 @@ from whereoff.report.drawing import (
     panels,
     picture,
     short,
+    title,
     with_unit,
     x_scale,
 )
@@ -63,7 +64,7 @@ def before_and_after(
                 label=model,
             )
         axes.axhline(float(before.unit == FOLD), color=GREY, lw=0.8, zorder=0)
-        axes.set_title(short(group))
+        axes.set_title(title(group))
         x_scale(axes, own["x"])
     if before.unit == FOLD:
         grid[0].set_yscale("log")

@@ -36,7 +36,9 @@ def _text(element: Any) -> str:
     pieces = [element.text or ""]
     for child in element:
         gap = "\0" * (child.tag in ("small", "div", "p"))
-        pieces += [gap, _text(child).replace("\n", "\0"), gap, child.tail or ""]
+        own = _text(child).replace("\n", "\0")
+        badge = "verdict" in child.classes and element.tag != "td"
+        pieces += [gap, f"({own})" if badge else own, gap, child.tail or ""]
     lines = (" ".join(line.split()) for line in "".join(pieces).split("\0"))
     return "\n".join(filter(None, lines))
 

@@ -29,6 +29,8 @@ class Options:
     seed: int = DEFAULT_SEED
     columns: Mapping[str, str] = field(default_factory=dict)
     """{the name that whereoff knows: the name in the files}."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Of columns, for the axes of figures. Nothing is converted."""
     within: Sequence[str] = ()
     """Further columns to search within each group."""
     scale: ScaleChoice | Mapping[str, ScaleChoice] | None = None

@@ -32,7 +32,9 @@ _MOST_LEVELS = 20
 
 def by_group(view: Scatter, palette: Mapping[str, str], prefix: str) -> Iterator[Picture]:
     """One figure for each axis, with a panel for each group."""
-    for i, (axis, points) in enumerate(view.points.groupby("axis", sort=False), 1):
+    each = list(view.points.groupby("axis", sort=False))
+    varying = [(axis, points) for axis, points in each if points["x"].nunique() > 1]
+    for i, (axis, points) in enumerate(varying or each[:1], 1):
         groups = [group for group in palette if (points["group"] == group).any()]
         figure, grid = panels(min(len(groups), MOST_PANELS), share_y=True)
         for axes, group in zip(grid, groups, strict=False):

@@ -30,6 +30,7 @@ from whereoff.species.transport.leave_out import LeftOut
 from whereoff.species.transport.prediction import Prediction
 
 _MOST_PAIRS = 10
+_REACH = 30
 
 
 def before_and_after(
@@ -102,6 +103,9 @@ def estimates_figure(
         if summary.scale == "log":
             axes.set_xscale("log")
         limits = axes.get_xlim()
+        if summary.scale == "log":  # One very wide interval must not squeeze all the others.
+            values = [row.estimate for row in own if row.estimate]
+            limits = max(limits[0], min(values) / _REACH), min(limits[1], max(values) * _REACH)
         axes.plot(np.clip(summary.prediction_interval, *limits), [len(own)] * 2, color=GREY, lw=2)
         axes.plot(summary.mean, len(own), "D", color=GREY, ms=5)
         axes.set(xlim=limits, ylim=(len(own) + 0.6, -0.6))
@@ -112,7 +116,7 @@ def estimates_figure(
     caption = (
         "Each group's value, with 95% intervals: freed in the joint model (filled), "
         "fitted apart (open) and "
-        "partly pooled (tick). The prediction interval for a new group may run past the edge."
+        "partly pooled (tick). A very wide interval runs past the edge."
     )
     return picture("estimates", caption, figure, pd.DataFrame(plain(rows)))
 

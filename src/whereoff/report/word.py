@@ -17,6 +17,7 @@ from docx.shared import Emu, Mm, Pt, RGBColor
 _STYLES = {"h1": "Title", "h2": "Heading 1", "h3": "Heading 2", "p": "Normal"}
 _POINTS = {"Normal": 10, "Title": 18, "Small": 8.5, "Cell": 8.5, "Narrow cell": 7}
 _A4, _MARGIN = (Mm(210), Mm(297)), Mm(18)
+_PADDING = 3
 _LETTER = 0.66
 """The width of a bold letter over its height, in a wide font."""
 _ALARM = RGBColor(0xB3, 0x26, 0x1E)
@@ -122,7 +123,10 @@ class _Writer:
         self._caption("Table", _text(source.find("caption"))).paragraph_format.keep_with_next = True
         lines = list(source.iter("tr"))
         table = self.document.add_table(0, len(lines[0]), "Table Grid")
-        style = self._share_width(table, lines)
+        style, margins = self._share_width(table, lines), OxmlElement("w:tblCellMar")
+        for side in ("w:left", "w:right"):
+            margins.append(OxmlElement(side, {qn("w:w"): str(20 * _PADDING), qn("w:type"): "dxa"}))
+        table._tbl.tblPr.find(qn("w:tblLook")).addprevious(margins)
         for line in lines:
             row = table.add_row()
             for flag in ["w:cantSplit", *["w:tblHeader"] * (line is lines[0])]:
@@ -152,10 +156,10 @@ class _Writer:
             word = max((len(one) for text in texts for one in text.split()), default=1)
             line = max((len(one) for text in texts[1:] for one in text.split("\n")), default=1)
             words.append(min(word, 24))
-            rests.append(1 + min(max(line - word, 0), 60))
+            rests.append(3 + min(max(line - word, 0), 60))
         room, table.autofit = self.document.sections[-1].page_width - 2 * _MARGIN, False
         for name in ("Cell", "Narrow cell"):
-            least = [Pt(12 + _LETTER * _POINTS[name] * word) for word in words]
+            least = [Pt(2 * _PADDING + 1 + _LETTER * _POINTS[name] * word) for word in words]
             if sum(least) < 0.9 * room:
                 break
         spare, shrink = max(room - sum(least), 0), min(room / sum(least), 1)

@@ -7,6 +7,8 @@ from scipy import stats
 from benchmarks import pk
 from benchmarks.error_rates import rates
 
+pytestmark = pytest.mark.slow
+
 SPECIES = [
     f"species, {design}, {n} subjects" for design in ("serial", "one sample") for n in (3, 8)
 ]

@@ -1,6 +1,10 @@
 """A small version of benchmarks.stages. Each bound fails by chance once in 200 or less."""
 
+import pytest
+
 from benchmarks import stages
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_adherence_shortfall_is_seldom_put_down_to_a_model():

@@ -1,6 +1,10 @@
 """A small version of benchmarks.transport. Each bound fails by chance once in 200 or less."""
 
+import pytest
+
 from benchmarks import transport
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_true_model_seldom_gives_a_lead():

@@ -234,3 +234,13 @@ def test_a_new_species_is_predicted_with_the_variation_between_species(full):
     assert rows["CL"]["interval"] == pytest.approx(scaled, rel=0.02)
     assert rows["conc area to 2000"]["value"] == pytest.approx(700 / rows["CL"]["value"], rel=0.03)
     assert rows["conc area to 2000"]["interval"] == pytest.approx(700 / scaled[::-1], rel=0.1)
+
+
+def test_replicates_that_underflow_do_not_end_the_run(model_file):
+    rest = """parameters.K = { value = 1.0, subject_sd = 3.0 }
+observations.conc = { error = "lognormal", sd = 0.2 }"""
+    data = pd.DataFrame({"ID": range(8), "SPECIES": list("ab") * 4, "TIME": 10.0})
+    data["DV"] = np.exp(-np.geomspace(0.5, 40, 8))
+    model = model_file("conc = exp(-K * TIME)", rest)
+    result = whereoff.diagnose_species(data, model=model, quick=True, held_out=True)
+    assert np.isfinite(result.residuals["standardized"]).all()

@@ -19,6 +19,8 @@ from whereoff.species.transport.screen import screen
 from whereoff.species.transport.sequence import explain
 from whereoff.species.transport.sizes import profiled
 
+pytestmark = pytest.mark.slow
+
 FEMALE_RAT = Explanation("subgroup", "CL", "rat", ("SEX", "F"))
 
 

@@ -26,6 +26,7 @@ from whereoff.species.transport.screen import PATTERN_SHARE
 from whereoff.species.transport.setting import Setting
 
 _REPLICATES, _LEAST_REPLICATES, _MOST_VALUES = 600, 300, 20_000_000
+_FLOOR = 1e-12
 _COMPUTED = ("PRED", "IPRED", "IWRES", "CWRES", "NPDE", "SURV", "CUMHAZ", "EVENT")
 
 
@@ -143,7 +144,12 @@ class Patterns:
 
     def examined(self, draws: Floats | None = None) -> Examination:
         """By default with replicates at the estimates."""
-        values = self.by_row(self.draws if draws is None else draws)
+        data, draws = self.fitted.study.data, self.draws if draws is None else draws
+        if (logged := data.kind == terms.LOGNORMAL).any():
+            # Far down a steep curve a replicate underflows to 0, which has no log.
+            floor = np.where(logged, _FLOOR * np.exp(data.y[logged].min()), -np.inf)
+            draws = np.maximum(draws, floor[:, None])
+        values = self.by_row(draws)
         endpoints = [
             one
             if pd.notna(one.column("SURV")).any()

@@ -23,6 +23,7 @@ def test_at_the_references_estimates(shared, tmp_path, name):
 
 @pytest.mark.parametrize("fold", [3, 1 / 3])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_from_three_fold_off(shared, tmp_path, name, fold):
     case = references.load(shared, name)
     found = whereoff.fit(case.data, case.write(tmp_path / "m.toml", fold)).to_dict()["fit"]
@@ -62,6 +63,7 @@ def test_what_the_pfbs_design_cannot_identify(shared, tmp_path):
     assert found["parameters"]["KA[rat]"]["interval"] is not None
 
 
+@pytest.mark.slow
 def test_a_profile_passes_a_change_of_mode_and_may_reach_zero(shared, tmp_path):
     case = references.load(shared, "pfbs-cross-species")
     found = whereoff.fit(case.data, case.write(tmp_path / "m.toml"), profile=True)

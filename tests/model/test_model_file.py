@@ -80,6 +80,7 @@ def test_any_text_is_parsed_or_refused(tokens):
 
 
 @pytest.mark.parametrize("name", ready_models())
+@pytest.mark.slow
 def test_a_ready_model_recovers_its_own_values(tmp_path, name):
     model = whereoff.copy_model(name, tmp_path / "model.toml")
     data = design([0.5, 1, 2, 4, 8, 24, 72], 24, AMT=200.0).assign(WT=lambda t: 50 + 2 * t["ID"])

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -100,7 +101,9 @@ def test_a_run_that_is_stopped_and_resumed_equals_one_that_was_not(tmp_path, how
         "out",
     ]
     keys = {"cwd": tmp_path, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, start_new_session=True, **keys) as first:
+    # A shell's background job would otherwise pass on that it ignores Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, start_new_session=True, preexec_fn=heed, **keys) as first:
         wait_for(
             lambda: any(f.stat().st_size > 2000 for f in tmp_path.glob("out/.whereoff-progress*"))
         )
@@ -112,7 +115,7 @@ def test_a_run_that_is_stopped_and_resumed_equals_one_that_was_not(tmp_path, how
             first.returncode == 130 and "run the same command" in said and "Traceback" not in said
         )
     assert "done before" in subprocess.run(command, check=True, **keys).stderr
-    whole = whereoff.power(tmp_path / "chain.toml", runs=200).to_dict()
+    whole = whereoff.power(tmp_path / "chain.toml", runs=400).to_dict()
     assert json.loads((tmp_path / "out/results.json").read_text()) == whole
     assert not list(tmp_path.glob("out/.whereoff-progress*"))
 

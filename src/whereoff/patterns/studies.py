@@ -23,7 +23,7 @@ class StudyVariation:
 
     @property
     def differ(self) -> bool:
-        # A few studies seldom prove that they differ, so a hint is enough to allow for it.
+        """Enough for a caution."""
         return self.p < 0.25
 
 
@@ -77,7 +77,8 @@ def allow_for_studies(readings: Readings, variations: list[StudyVariation]) -> R
 
     A group that was studied beside others is compared within those studies, and is left alone.
     """
-    if not (differing := [one for one in variations if one.differ]):
+    # A few studies seldom prove that they differ, so any estimate above zero is allowed for.
+    if not (differing := [one for one in variations if one.tau2 > 0]):
         return readings
     excess = pd.concat(map(_excess, differing), axis=1).max(axis=1)
 
@@ -85,8 +86,8 @@ def allow_for_studies(readings: Readings, variations: list[StudyVariation]) -> R
         times, df = float(excess.get(group, 0)), float(differing[0].df)
         if probe.pattern != "offset":
             # What shifts a study also tilts its curve. But a shape is seen within the study, so
-            # the studies may not veto it: they at most double its variance.
-            times, df = min(times, 1), MAX_DF
+            # the studies may not veto it: they at most triple its variance.
+            times, df = min(times, 2), MAX_DF
         return replace(estimate, study_variance=times * estimate.variance[0], study_df=df)
 
     return {

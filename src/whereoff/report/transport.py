@@ -100,9 +100,11 @@ def _headline(result: ModelDiagnosis, plural: str) -> str:
     if first.rivals:
         unsure = "; these data cannot tell it from its rivals."
     if first.group == ALL and len(result.groups) > 1:
+        own = [one for one in result.steps if one.group != ALL and not one.rivals][:1]
+        then = "".join(f" With that allowed for, {one.label} stands out." for one in own)
         return (
             f"The model misses in a way that all {plural} share: "
-            f"{first.label.removesuffix(f' ({ALL})')}{unsure}"
+            f"{first.label.removesuffix(f' ({ALL})')}{unsure}{then}"
         )
     if first.kind in ("structure", "error", "value") or first.power_of:
         return f"The model misses: {first.label.removesuffix(f' ({ALL})')}{unsure}"

@@ -15,6 +15,7 @@ from whereoff.chain.examination import examine
 from whereoff.planning.chain_power import chain_scored
 
 SEED, SIZE = 60, 5
+_RUNS = {"no fault": 1000, "no fault, sparse samples": 500, "adherence of 60% alone": 200}
 CASES = {
     "no fault": {},
     "no fault, sparse samples": {"sparse": True},
@@ -74,7 +75,7 @@ def rows(only):
     columns = (*INTERFACES, "none", "all found", "innocent blamed", "response or trial")
     header = row("Planted", "runs", *columns, "shrinkage, %")
     for name in filter(re.compile(only).search, CASES):
-        n = 1000 if name.startswith("no fault") else 200 if "adherence" in name else 60
+        n = _RUNS.get(name, 60)
         found = rates(name, n)
         cells = (cell(found.get(one, np.nan), n) for one in columns)
         yield header, row(name, f"{n:,}", *cells, f"{found['shrinkage']:.0f}")

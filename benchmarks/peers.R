@@ -4,6 +4,7 @@ setwd(arguments[2])
 suppressMessages(library(nlmixr2))
 rxode2::setRxThreads(1)
 data.table::setDTthreads(1)
+rxode2::rxSetProgressBar(1e6)
 
 seconds <- function(expression) sum(system.time(expression)[c(1, 2, 4, 5)])
 
@@ -24,10 +25,16 @@ simulate <- function() {
       error <- max(abs(run(some, method, tolerance)$response / exact - 1))
       if (error <= as.numeric(arguments[3])) break
     }
-    data.frame(method, tolerance, error,
-               seconds = min(replicate(3, seconds(run(many, method, tolerance)))))
+    data.frame(method, tolerance, error)
   })
-  write.csv(do.call(rbind, rows), "result.csv", row.names = FALSE)
+  rows <- do.call(rbind, rows)
+  write.csv(rows, "result.csv", row.names = FALSE)
+  # peers.py takes turns with this process: it names a method, and gets the seconds.
+  cat("ready\n")
+  requests <- file("stdin", "r")
+  while (length(method <- readLines(requests, 1))) {
+    cat(seconds(run(many, method, rows$tolerance[rows$method == method])), "\n")
+  }
 }
 
 fit <- function() {

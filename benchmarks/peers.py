@@ -23,10 +23,11 @@ from whereoff.estimation.refit import Fitted, refit
 from whereoff.runtime.jobs import one_blas_thread
 
 ACCURACY = 1e-5
-SUBJECTS, REPLICATES = 100, 200
+SUBJECTS, REPLICATES, TURNS = 100, 200, 9
 START_FOLD = 1.5
 TRIALS, THEIR_TRIALS = 1000, 20
 SHARED = ROOT.parent / "shared"
+_SCRIPT = Path(__file__).with_suffix(".R")
 FITS = ("theophylline", "warfarin", "pfbs-cross-species", "mavoglurant")
 _EQUATIONS = """d/dt(gut) = -KA * gut
 d/dt(central) = KA * gut - (CL + Q) / V1 * central + Q / V2 * tissue
@@ -87,27 +88,16 @@ def _cpu(function, repeats=1):
 
 
 def _in_r(task, folder, argument):
-    script = Path(__file__).with_suffix(".R")
     done = subprocess.run(
-        ["Rscript", script, task, folder, str(argument)], capture_output=True, text=True
+        ["Rscript", _SCRIPT, task, folder, str(argument)], capture_output=True, text=True
     )
     if done.returncode:
         raise RuntimeError(done.stderr[-2000:])
     return pd.read_csv(folder / "result.csv")
 
 
-def simulation(folder):
-    """Each solver gets the loosest tolerance at which it meets ACCURACY on 100 subjects."""
-    rng = np.random.default_rng(1)
-    some, many = (
-        pd.DataFrame({name: value * rng.lognormal(0, 0.3, n) for name, value in _VALUES.items()})
-        for n in (SUBJECTS, SUBJECTS * REPLICATES)
-    )
-    some.to_csv(folder / "some.csv", index=False)
-    many.to_csv(folder / "many.csv", index=False)
-    (folder / "equations.txt").write_text(_EQUATIONS)
-    np.savetxt(folder / "times.txt", _TIMES)
-    theirs = _in_r("simulate", folder, ACCURACY)
+def _our_simulation(folder, some):
+    """A call that simulates as many subjects as rxode2 does, its tolerance, and its error."""
     rows = pd.DataFrame(
         [{"TIME": 0, "AMT": 100, "II": 24, "ADDL": 6}, *({"TIME": t} for t in _TIMES)]
     )
@@ -125,17 +115,54 @@ def simulation(folder):
     parameters = {name: {"value": value, "subject_sd": 0.3} for name, value in _VALUES.items()}
     path.write_text(tomlkit.dumps(model | {"parameters": parameters}))
     design = data.drop(columns=list(_VALUES))
-    ours, _ = _cpu(
-        lambda: whereoff.simulate(design, path, REPLICATES, tolerance=tolerance).table, 3
+
+    def run():
+        return whereoff.simulate(design, path, REPLICATES, tolerance=tolerance).table
+
+    return run, tolerance, error
+
+
+def simulation(folder):
+    """Each solver gets the loosest tolerance at which it meets ACCURACY on 100 subjects.
+
+    The tools take turns, so that a busy spell of the machine slows both.
+    """
+    rng = np.random.default_rng(1)
+    some, many = (
+        pd.DataFrame({name: value * rng.lognormal(0, 0.3, n) for name, value in _VALUES.items()})
+        for n in (SUBJECTS, SUBJECTS * REPLICATES)
     )
+    some.to_csv(folder / "some.csv", index=False)
+    many.to_csv(folder / "many.csv", index=False)
+    (folder / "equations.txt").write_text(_EQUATIONS)
+    np.savetxt(folder / "times.txt", _TIMES)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(["Rscript", _SCRIPT, "simulate", folder, str(ACCURACY)], **pipes) as r:
+        if "ready\n" not in r.stdout:
+            raise RuntimeError("rxode2 did not run")
+        run, *accuracy = _our_simulation(folder, some)
+        solvers = pd.read_csv(folder / "result.csv").to_numpy()
+
+        def turn(method):
+            before = _cpu(run)[0]
+            print(method, file=r.stdin)
+            return float(r.stdout.readline()), (before + _cpu(run)[0]) / 2
+
+        seconds = np.array([[turn(one[0]) for one in solvers] for _ in range(TURNS)])
     header = row("Solver", "Tolerance", "Largest error", "µs per subject", "Times whereoff's")
-    lines = [
-        ("whereoff", tolerance, error, ours),
-        *((f"rxode2, {r[0]}", *r[1:]) for r in theirs.to_numpy()),
-    ]
-    for name, tolerance, error, seconds in lines:
-        each, ratio = f"{1e6 * seconds / len(many):.1f}", f"{seconds / ours:.1f}"
-        yield header, row(name, f"{tolerance:.1e}", f"{error:.1e}", each, ratio)
+
+    def line(name, tolerance, error, seconds, ratio):
+        each = f"{1e6 * np.median(seconds) / len(many):.1f}"
+        return header, row(name, f"{tolerance:.1e}", f"{error:.1e}", each, ratio)
+
+    yield line("whereoff", *accuracy, seconds[..., 1], "1")
+    for (method, *accuracy), (theirs, ours) in zip(
+        solvers, seconds.transpose(1, 2, 0), strict=True
+    ):
+        low, middle, high = np.quantile(theirs / ours, [0, 0.5, 1])
+        yield line(
+            f"rxode2, {method}", *accuracy, theirs, f"{middle:.1f} ({low:.1f} to {high:.1f})"
+        )
 
 
 def trials(folder):

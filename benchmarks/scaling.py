@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from whereoff.demo import species_case
 REPLICATES = 1000
 SUBJECTS = (40, 400, 4000)
 OBSERVATIONS = (1_000, 10_000)
-_CORES = row("Cores for `whereoff power`", "Seconds", "Speed-up", "Same results")
+_CORES = row("Cores for `whereoff power`", "Seconds", "Cores kept busy", "Speed-up", "Same results")
 
 
 def write_study(folder, observations):
@@ -74,32 +73,19 @@ def _write_fit(folder, subjects):
 
 
 def _cores(folder):
-    command, first = _power(folder, "--runs", "100"), None
-    for cores in ("1", "2"):
-        seconds = measure(command, folder, {"WHEREOFF_THREADS": cores}).seconds
-        results = (folder / "whereoff-power/results.json").read_bytes()
-        first = first or (seconds, results)
-        same = "yes" if results == first[1] else "no"
-        yield _CORES, row(cores, f"{seconds:.0f}", f"{first[0] / seconds:.2f}", same)
-
-
-def _ceiling(folder):
-    """What the machine's second core is worth to work that shares nothing."""
-    command = _power(folder, "--runs", "20", "--parameter", "V", "--planned")
-
-    def run(out):
-        return measure([*command, "--out", out], folder, {"WHEREOFF_THREADS": "1"}).seconds
-
-    alone = run("alone")
-    with ThreadPoolExecutor(2) as pool:
-        both = max(pool.map(run, "ab"))
-    yield _CORES, row("two small runs side by side", f"{both:.0f}", f"{2 * alone / both:.2f}", "")
-
-
-def _power(folder, *options):
+    """One core runs between two runs on two, so that a drift in the machine's speed cancels."""
     for name, text in species_case.files().items():
         (folder / name).write_text(text)
-    return ["-m", "whereoff", "power", "data.csv", "--model", "model.toml", *options]
+    costs, results = {1: [], 2: []}, set()
+    for cores in (2, 1, 2):
+        command = ["-m", "whereoff", "power", "data.csv", "--model", "model.toml"]
+        costs[cores].append(measure(command, folder, {"WHEREOFF_THREADS": str(cores)}))
+        results.add((folder / "whereoff-power/results.json").read_bytes())
+    for cores, own in costs.items():
+        seconds, cpu, _ = np.mean(own, axis=0)
+        times = " and ".join(f"{one.seconds:.0f}" for one in own)
+        speed_up, same = costs[1][0].seconds / seconds, "yes" if len(results) == 1 else "no"
+        yield _CORES, row(str(cores), times, f"{cpu / seconds:.2f}", f"{speed_up:.2f}", same)
 
 
 def rows(only):
@@ -117,7 +103,6 @@ def rows(only):
             _growth, "`whereoff fit`, 8 samples each", "subjects", SUBJECTS, _write_fit, fit
         ),
         "cores": _cores,
-        "ceiling": _ceiling,
     }
     for name in filter(re.compile(only).search, parts):
         with tempfile.TemporaryDirectory() as folder:

@@ -49,7 +49,6 @@ def on_one_core(design):
 def test_two_cores_give_the_same_numbers(design, on_one_core, monkeypatch):
     monkeypatch.setenv("WHEREOFF_THREADS", "2")
     monkeypatch.setattr(jobs, "_WORTH_STARTING", -1)
-    monkeypatch.setattr(jobs, "_WORTH_USING", -1)
     assert os.getpid() not in jobs.each("", lambda _: os.getpid(), range(4))
     assert whereoff.power(*design, runs=20).to_dict() == on_one_core
 

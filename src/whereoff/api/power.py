@@ -18,7 +18,7 @@ from whereoff.report.answers import Answer
 from whereoff.report.html import Page
 from whereoff.report.plain import csv_bytes, plain
 from whereoff.runtime.errors import InputError
-from whereoff.runtime.jobs import one_blas_thread
+from whereoff.runtime.jobs import one_blas_thread, starting_workers
 from whereoff.runtime.provenance import provenance
 from whereoff.runtime.seeds import DEFAULT_SEED
 from whereoff.species.options import options_from
@@ -78,15 +78,17 @@ def power(
         if parameters or planned or settings != options_from({"seed": seed}):
             raise InputError("These options describe a dataset. Give its model with --model.")
         return PowerResult(_of_chain(data, runs, seed))
-    # Tables alone need no compiler.
-    from whereoff.api.models import read_inputs
-    from whereoff.planning import species_power
-
-    table, stated, _ = read_inputs(data, model, settings.columns, settings.ids)
-    given = settings.settings() | {"runs": runs, "parameters": parameters, "planned": planned}
-    made_from = provenance([*table.sources({}), stated.source], seed, given)
     with one_blas_thread():
-        found = species_power.power(table, stated, settings, parameters, planned, runs, made_from)
+        with starting_workers("whereoff.planning.species_power"):
+            # Tables alone need no compiler.
+            from whereoff.api.models import read_inputs
+            from whereoff.planning import species_power
+
+            table, stated, _ = read_inputs(data, model, settings.columns, settings.ids)
+            design = species_power.design_of(table, stated, settings, parameters, planned)
+        given = settings.settings() | {"runs": runs, "parameters": parameters, "planned": planned}
+        made_from = provenance([*table.sources({}), stated.source], seed, given)
+        found = species_power.power(design, runs, made_from)
     return PowerResult(found)
 
 

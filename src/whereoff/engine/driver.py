@@ -100,6 +100,8 @@ def _accept(code: Code, w: Lanes, desk: Desk, stiff: bool, most_steps: int) -> N
             arrives = h == own.stop - w.t[lane]
             own.step = max(h * min(factor, 6.0), own.step if arrives else 0.0)
             w.t[lane] = own.stop if arrives else w.t[lane] + h
+            if own.dosed:
+                own.opening, own.dosed = own.step, 0
         else:
             own.step = h * (factor if factor > 0.1 else 0.1)
             if code.linear or own.step < 1e-15 * (abs(w.t[lane]) + 1e-9):
@@ -115,7 +117,8 @@ def _start(
     own, subject = desk.lanes[lane], job % (len(schedule.first) - 1)
     own.job, own.status, own.segment, own.step = job, RUNNING, -1, 0.01
     own.record, own.end = schedule.first[subject], schedule.first[subject + 1]
-    own.waiting = own.frozen = own.cycle = own.given = 0
+    own.waiting = own.frozen = own.cycle = own.given = own.dosed = 0
+    own.opening = math.inf
     record = schedule.records[own.record]
     own.stop = w.t[lane] = min(record.time, 0.0)
     _load(code, inputs, w, desk, lane, record.segment)
@@ -212,6 +215,8 @@ def _next_stop(
             own.given += 1
             if share:
                 dosing.give(code, w, desk, lane, dosed, dosed.amount * share)
+                # The long step of a quiet stretch would fail now.
+                own.step, own.dosed = min(own.step, own.opening), 1
 
 
 @helper

@@ -30,11 +30,12 @@ RECORD = np.dtype(
 
 _LANE = np.dtype(
     [
-        *((name, np.float64) for name in ("stop", "step", "period", "change")),
+        *((name, np.float64) for name in ("stop", "step", "opening", "period", "change")),
         *((name, np.int64) for name in ("job", "record", "end", "segment", "steps", "status")),
-        *((name, np.int64) for name in ("waiting", "frozen", "cycle", "waited", "given")),
+        *((name, np.int64) for name in ("waiting", "frozen", "cycle", "waited", "given", "dosed")),
     ]
 )
+"""`opening` is the step that served after the last dose, and `dosed` asks for it to be renewed."""
 
 
 class Schedule(NamedTuple):

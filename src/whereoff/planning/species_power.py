@@ -1,7 +1,7 @@
 """The error rates of `whereoff species --model` on one design."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -38,15 +38,20 @@ from whereoff.species.transport.screen import Screen, screen
 from whereoff.species.transport.setting import Setting
 
 
-def power(
-    table: Table,
-    model: Model,
-    options: Options,
-    parameters: Collection[str],
-    planned: bool,
-    runs: int,
-    made_from: dict[str, Any],
-) -> Power:
+@dataclass(frozen=True)
+class Design:
+    plan: Plan
+    pilot: Screen
+    setting: Setting
+    """Of the pilot: one study with no fault, screened at the truth."""
+    seen: Examined | None
+    """The diagnosis of the real data, if there are any."""
+    parameters: Collection[str]
+
+
+def design_of(
+    table: Table, model: Model, options: Options, parameters: Collection[str], planned: bool
+) -> Design:
     """With `planned`, any DV is left aside."""
     for name in (name for name in parameters if name not in model.spec.parameters):
         raise InputError(f"--parameter is {name!r}. {suggest(name, model.spec.parameters)}")
@@ -59,13 +64,18 @@ def power(
     with prefixed("In a study simulated from this design"):
         setting = plan.simulated(plan.world, "pilot")
         pilot = screen(experiments.at_truth(plan, setting), setting)
-    errors, blind = _faults(pilot, setting, parameters or model.spec.parameters, options.margin)
+    return Design(plan, pilot, setting, seen, parameters or list(model.spec.parameters))
+
+
+def power(design: Design, runs: int, made_from: dict[str, Any]) -> Power:
+    plan, setting, seen = design.plan, design.setting, design.seen
+    errors, blind = _faults(design)
     clean = each("Diagnosing with no fault", partial(_clean, plan), range(runs), made_from)
     false_alarms, few = rate(clean, "alarm"), runs_per_fault(runs)
     found = detectable(partial(_faulty, plan, setting), errors, few, made_from)
-    questions = list(_questions(seen, pilot, setting, plan, parameters))
-    order = list(model.spec.parameters), setting.groups
-    fitted = seen is not None and not options.held_out
+    questions = list(_questions(design))
+    order = list(plan.world.model.spec.parameters), setting.groups
+    fitted = seen is not None and not plan.options.held_out
     return Power(
         of="species",
         basis="the model as fitted to these data" if fitted else "the model file's own values",
@@ -96,13 +106,12 @@ def _diagnosis(table: Table, model: Model, options: Options) -> Examined:
     return examine(Fitted(Differentiator(objective), optimum.slope), setting, options)
 
 
-def _faults(
-    pilot: Screen, setting: Setting, parameters: Collection[str], margin: float
-) -> tuple[dict[Fault, float], list[Detectable]]:
+def _faults(design: Design) -> tuple[dict[Fault, float], list[Detectable]]:
     """The standard errors of those that the design can show, and the others."""
+    pilot, setting, margin = design.pilot, design.setting, design.plan.options.margin
     tests = {own.explanation: own for test in pilot.tests for own in test.under_each_name}
     errors, blind = {}, []
-    for name, group in product(parameters, setting.groups):
+    for name, group in product(design.parameters, setting.groups):
         stated, one = pilot.fitted.model.spec.parameters[name], _explanation(setting, name, group)
         fault = Fault(group, name, "odds" if stated.transform == "logit" else "fold", None, margin)
         if one not in tests or (one.kind == "value" and stated.per_species):
@@ -152,14 +161,13 @@ def _faulty(plan: Plan, setting: Setting, planting: Planting) -> Score:
     return or_failed(score)
 
 
-def _questions(
-    seen: Examined | None, pilot: Screen, setting: Setting, plan: Plan, only: Collection[str]
-) -> Iterator[experiments.Question]:
+def _questions(design: Design) -> Iterator[experiments.Question]:
+    seen, setting, plan = design.seen, design.setting, design.plan
     open_ = setting.groups
     if seen:
         yield from experiments.of_rivals(seen.sequence.steps[0], plan)
         open_ = [group for group in open_ if seen.judgements[group].verdict == "inconclusive"]
-    yield from experiments.of_open_groups(open_, only, pilot, setting, plan)
+    yield from experiments.of_open_groups(open_, design.parameters, design.pilot, setting, plan)
 
 
 def _cautions(seen: Examined) -> Iterator[Caution]:

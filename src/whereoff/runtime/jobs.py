@@ -1,5 +1,6 @@
 """Many independent jobs, on as many cores as is worth it. No result depends on their number."""
 
+import gc
 import os
 import signal
 import time
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 from whereoff.runtime import cluster
@@ -17,7 +19,7 @@ from whereoff.runtime.progress import listening, report
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORTH_STARTING, _WORTH_USING = 8.0, 0.5
+_WORTH_STARTING = 8.0
 """Seconds of work left. A worker takes some three to load its libraries."""
 
 _in_job = ContextVar("in_job", default=False)
@@ -87,17 +89,35 @@ def _results(job: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     start, workers = time.monotonic(), cores()
     for done, item in enumerate(items):
         left = (time.monotonic() - start) / max(done, 1) * (len(items) - done)
-        worth = _WORTH_USING if workers in _started else _WORTH_STARTING
-        if min(workers, len(items) - done) > 1 and left > worth:
-            yield from _in_workers(job, items[done:], workers)
+        worth = workers in _started or left > _WORTH_STARTING
+        if min(workers, len(items) - done) > 1 and worth:
+            with _in_workers(job, items[done:], workers) as results:
+                yield from results
             return
         yield job(item)
 
 
-def _in_workers(job: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[R]:
+@contextmanager
+def starting_workers(module: str) -> Iterator[None]:
+    """For a block that many jobs will follow: the workers import `module` while it runs."""
+    workers = cores()
+    if workers == 1 or workers in _started or cluster.client.get():
+        yield
+        return
+    with _in_workers(_load, [module] * workers, workers) as loaded:
+        yield
+        list(loaded)
+
+
+def _load(module: str) -> None:
+    import_module(module)
+
+
+@contextmanager
+def _in_workers(job: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[Iterator[R]]:
+    """The jobs start at once, and any that are left end with the block."""
     from joblib import Parallel, delayed
 
-    _started.add(workers)
     pool = Parallel(
         workers,
         return_as="generator_unordered",
@@ -106,6 +126,22 @@ def _in_workers(job: Callable[[T], R], items: Sequence[T], workers: int) -> Iter
         initializer=signal.signal,
         initargs=(signal.SIGINT, signal.SIG_IGN),
     )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*tasks.*", UserWarning, "joblib")
-        yield from pool(map(delayed(job), items))
+    results = pool(delayed(_in_worker)(job, item) for item in items)
+    try:
+        yield results
+        _started.add(workers)
+    finally:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*tasks.*", UserWarning, "joblib")
+            results.close()
+
+
+def _in_worker(job: Callable[[T], R], item: T) -> R:
+    # joblib collects a worker's garbage every second. With our libraries' objects, that would
+    # take a fifth of it.
+    result = job(item)
+    _freeze_once()
+    return result
+
+
+_freeze_once = cache(gc.freeze)

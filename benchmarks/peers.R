@@ -4,7 +4,6 @@ setwd(arguments[2])
 suppressMessages(library(nlmixr2))
 rxode2::setRxThreads(1)
 data.table::setDTthreads(1)
-rxode2::rxSetProgressBar(1e6)
 
 seconds <- function(expression) sum(system.time(expression)[c(1, 2, 4, 5)])
 
@@ -14,7 +13,8 @@ simulate <- function() {
   events <- rxode2::add.sampling(events, scan("times.txt"))
   run <- function(parameters, method, tolerance) {
     rxode2::rxSolve(model, parameters, events, method = method, rtol = tolerance,
-                    atol = tolerance / 100, cores = 1, returnType = "data.frame", maxsteps = 1e6)
+                    atol = tolerance / 100, cores = 1, returnType = "data.frame", maxsteps = 1e6,
+                    nDisplayProgress = 1e9)
   }
   some <- read.csv("some.csv")
   many <- read.csv("many.csv")

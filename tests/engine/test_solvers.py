@@ -71,6 +71,24 @@ def test_binding_matches_scipy_also_when_stiff(model_file, ka, km, kon):
     assert typical(data, model) == approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("ka", [0.05, 0.3, 5.0], ids=["flip-flop", "alike", "fast"])
+def test_a_long_washout_keeps_its_relative_accuracy(model_file, ka):
+    """Only the last state is observed, and it answers to levels a millionth of the peak."""
+    equations = """d/dt(depot) = -KA * depot
+    d/dt(central) = KA * depot - 0.6 * central + 0.2 * tissue
+    d/dt(tissue) = 0.2 * central - 0.2 * tissue
+    d/dt(conc) = central / (1e-4 + central) - 0.3 * conc"""
+
+    def rates(_, x):
+        central = ka * x[0] - 0.6 * x[1] + 0.2 * x[2]
+        return [-ka * x[0], central, 0.2 * (x[1] - x[2]), x[1] / (1e-4 + x[1]) - 0.3 * x[3]]
+
+    times = [1, 24, 72, 120, 240, 300]
+    exact = solve_ivp(rates, (0, 300), [100, 0, 0, 0], "LSODA", times, rtol=1e-11, atol=1e-25)
+    found = typical(design(times).assign(KA=ka), model_file(equations, PLAIN))
+    assert found == approx(exact.y[3], rel=1e-4, abs=0)
+
+
 @pytest.mark.parametrize(
     "loss",
     ["CL / V * central", "CL * conc / (1 + conc / 9)", "CL * conc + 1e4 * (conc^2 - side)"],

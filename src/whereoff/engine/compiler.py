@@ -18,8 +18,8 @@ from whereoff.engine.layout import LANES, Code, input_names
 from whereoff.model.model import Model
 
 _FUNCTIONS = ("setup", "rates", "lane_rates", "observe")
-# The floors of the error control, for a state that is observed and for one that is not.
-_SEEN, _UNSEEN = 1e-9, 1e-3
+# The floors of the error control. What a state passes on linearly is checked where it arrives.
+_FLOORS = {"seen": 1e-9, "nonlinear": 1e-3, "linear": 1.0}
 
 # Code lives only as long as its engine, so both are kept.
 _loaded: dict[str, tuple[Code, Any]] = {}
@@ -90,7 +90,7 @@ def _build(model: Model) -> tuple[dict[str, Any], bytes]:
         "timed": found.timed,
         "breaks": found.breaks,
         "sinks": found.sinks,
-        "seen": found.seen,
+        "roles": found.roles,
     }
     return facts, _machine().emit_object(binding.parse_assembly(str(module)))
 
@@ -139,7 +139,7 @@ def _load(model: Model, facts: dict[str, Any], machine_code: bytes) -> tuple[Cod
         breaks=facts["breaks"],
         hazards=states - len(model.states),
         sink=np.array(facts["sinks"], dtype=bool),
-        floor=np.where(np.array(facts["seen"], dtype=bool), _SEEN, _UNSEEN),
+        floor=np.array([_FLOORS[role] for role in facts["roles"]], dtype=float),
         cleared=np.array(
             [-1] * observations + list(range(len(model.states), states)), dtype=np.int64
         ),

@@ -208,9 +208,11 @@ def with_errors(
         at = slice(None) if len(kinds) == 1 else bound.of_kind(kind)
         mean, a, b = f[:, at], additive[at], proportional[at]
         if kind == "lognormal":
-            y[:, at] = mean * np.exp(a * z[:, at])
+            y[:, at] *= np.exp(a * z[:, at])
+        elif kind == "additive":
+            y[:, at] += a * z[:, at]
         elif kind in CONTINUOUS:
-            y[:, at] = mean + z[:, at] * (
+            y[:, at] += z[:, at] * (
                 a + b * np.abs(mean) if kind != "combined" else np.hypot(a, b * mean)
             )
         else:

@@ -130,8 +130,8 @@ class Programs:
     """How many constants, from the second on, are times at which a rate jumps."""
     sinks: list[bool]
     """The states that no rate depends on, such as a running area."""
-    seen: list[bool]
-    """The states that an observation depends on directly."""
+    roles: list[str]
+    """By state: seen directly by an observation, or else how the rates depend on it."""
 
 
 class _Builder:
@@ -243,15 +243,20 @@ def programs(model: Model) -> Programs:
         *shared,
         *(Symbol(f"unused{i}") for i in range(len(initial) + len(doses))),
     ]
+    nonlinear = _nonlinear(rate_steps.values(), {*states, *rate_steps, build.time})
+    nonlinear |= _symbols(_needed(rate_steps, list(nonlinear)).values())
     return Programs(
         setup=Program([], list(build.inputs.values()), _needed(build.static, constants), constants),
         rates=Program(states, inputs, rate_steps, rates),
         observe=Program(states, inputs, observe_steps, outputs),
-        linear=build.time not in in_rates and _is_linear(rate_steps, {*states, *rate_steps}),
+        linear=build.time not in in_rates and not nonlinear,
         timed=build.time in in_rates,
         breaks=len(breaks),
         sinks=[state not in in_rates for state in states],
-        seen=[state in in_outputs for state in states],
+        roles=[
+            "seen" if state in in_outputs else "nonlinear" if state in nonlinear else "linear"
+            for state in states
+        ],
     )
 
 
@@ -262,11 +267,7 @@ def _breaks(steps: dict[Symbol, Expr], time: Symbol, states: list[Symbol]) -> li
 
     def line(expression: Expr) -> tuple[Expr, Expr] | None:
         moving = expression.free_symbols & changing
-        if (
-            not moving <= set(lines)
-            or expression.has(Choose)
-            or not _is_linear({time: expression}, moving)
-        ):
+        if not moving <= set(lines) or expression.has(Choose) or _nonlinear([expression], moving):
             return None
         slope = sympy.Add(*(expression.diff(s) * lines[s][1] for s in moving))
         return expression.xreplace({s: lines[s][0] for s in moving}), slope
@@ -293,11 +294,12 @@ def _needed(steps: dict[Symbol, Expr], outputs: list[Expr]) -> dict[Symbol, Expr
     return {symbol: expression for symbol, expression in steps.items() if symbol in wanted}
 
 
-def _is_linear(steps: dict[Symbol, Expr], changing: set[Symbol]) -> bool:
-    def linear(expression: Expr) -> bool:
+def _nonlinear(expressions: Iterable[Expr], changing: set[Symbol]) -> set[Symbol]:
+    """Those of the `changing` symbols that the expressions are not linear in."""
+    found: set[Symbol] = set()
+    for expression in expressions:
         parts = [part for part in expression.args if part.free_symbols & changing]
         combines = expression.is_Add or (expression.is_Mul and len(parts) == 1)
         chooses = isinstance(expression, Choose) and expression.args[0] not in parts
-        return not parts or ((combines or chooses) and all(map(linear, parts)))
-
-    return all(map(linear, steps.values()))
+        found |= _nonlinear(parts, changing) if combines or chooses else _symbols(parts) & changing
+    return found

@@ -77,7 +77,7 @@ def examine(case, seed):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "chain.toml")
             path.write_text(case.text, encoding="utf-8")
-            interfaces, _ = chains.examine(path, case.tables, seed)
+            interfaces = chains.examine(*chains.read_chain(path, case.tables), seed, path)
         verdicts = {one.pairs.spec.name: one.judgement.verdict for one in interfaces}
         return verdicts, [finding for one in interfaces for finding in one.findings]
     replicates = None if case.simulations is None else load_replicates(case.simulations)

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks import stage_cases as cases
 from benchmarks.stage_cases import INTERFACES
 from benchmarks.tables import cell, row, scores
-from whereoff.chain.examination import examine
-from whereoff.planning.chain_power import chain_scored
+from whereoff.chain.examination import examine, read_chain
+from whereoff.planning.chains.studies import chain_scored
 
 SEED, SIZE = 60, 5
 _RUNS = {"no fault": 1000, "no fault, sparse samples": 500, "adherence of 60% alone": 200}
@@ -31,7 +31,8 @@ def examined(rng, seed, sparse=False, **planted):
     with tempfile.TemporaryDirectory() as folder:
         for name, text in cases.files(sparse).items():
             Path(folder, name).write_text(text, encoding="utf-8")
-        return examine(Path(folder, "chain.toml"), cases.tables(rng, sparse, **planted), seed)[0]
+        path = Path(folder, "chain.toml")
+        return examine(*read_chain(path, cases.tables(rng, sparse, **planted)), seed, path)
 
 
 @cache

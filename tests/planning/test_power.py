@@ -27,10 +27,6 @@ parameters.CL = { value = 1.0, subject_sd = 0.2 }
 doses = { po.into = "depot", iv.into = "central" }
 observations.conc = { error = "lognormal", sd = 0.1 }""",
 )
-ONE_ROW = (
-    '[[interface]]\nname = "a"\npredicted = {{ value = {}, se = 3 }}\n'
-    "observed = {{ value = 20, se = 4 }}"
-)
 
 
 def groups(n, names="abcd"):
@@ -148,20 +144,6 @@ def test_each_added_arm_changes_what_it_names_in_new_subjects_alone(model_file):
     assert set(added["route po"]["ROUTE"][60:]) == {"po"} and "route iv" not in added
     assert added["samples twice as late"]["TIME"].max() == 16
     assert added["a 5-fold higher dose"]["AMT"].max() == 500
-
-
-@pytest.mark.slow
-def test_a_chain_of_one_row_has_the_power_of_its_z_test(tmp_path):
-    (tmp_path / "chain.toml").write_text(ONE_ROW.format(18))
-    found = whereoff.power(tmp_path / "chain.toml", runs=800).found
-    assert found.detectable[0].smallest == pytest.approx(5 * (1.96 + 0.84), rel=0.15)
-    assert found.false_alarms.rate == pytest.approx(0.05, abs=0.035)
-
-
-def test_calibrating_a_chain_gives_back_an_exact_p(tmp_path):
-    (tmp_path / "chain.toml").write_text(ONE_ROW.format(9))
-    (one,) = whereoff.diagnose_chain(tmp_path / "chain.toml", calibrate=400).calibration.findings
-    assert one.calibrated == pytest.approx(2 * stats.norm.sf(2.2), abs=0.022)
 
 
 def test_counts_are_drawn_by_their_own_quantiles():

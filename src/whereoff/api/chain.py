@@ -10,9 +10,11 @@ import pandas as pd
 
 from whereoff.api.result import Report
 from whereoff.chain.diagnosis import ChainDiagnosis, diagnose
-from whereoff.chain.examination import examine
-from whereoff.planning import chain_power
+from whereoff.chain.examination import examine, read_chain
 from whereoff.planning.calibration import calibration
+from whereoff.planning.chains import power
+from whereoff.planning.chains.design import Design
+from whereoff.planning.chains.studies import studies_of
 from whereoff.planning.results import check_runs
 from whereoff.report import answers, contents, review
 from whereoff.report.chain_answers import chain_answer
@@ -61,10 +63,11 @@ def diagnose_chain(
     the tests on that many replicates of the chain.
     """
     check_runs("--calibrate", calibrate)
-    examined, sources = examine(Path(path), tables or {}, seed)
-    found = diagnose(Path(path), examined, provenance(sources, seed, {}))
+    chain, files = read_chain(Path(path), tables or {})
+    examined = examine(chain, files, seed, Path(path))
+    found = diagnose(Path(path), examined, provenance(files.sources, seed, {}))
     if calibrate is None:
         return ChainResult(found)
-    scores = chain_power.clean(examined, calibrate, found.provenance)
-    method = "drawing each interface's observed side from its prediction, with no stage refitted"
-    return ChainResult(found, calibration=calibration(method, scores, found.findings))
+    studies = studies_of(Design(Path(path), chain, files), examined, seed)
+    scores = power.clean(studies, calibrate, found.provenance)
+    return ChainResult(found, calibration=calibration(studies.method, scores, found.findings))

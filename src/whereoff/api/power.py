@@ -9,8 +9,10 @@ from typing import Any
 import pandas as pd
 
 from whereoff.api.result import Report
-from whereoff.chain.examination import examine
-from whereoff.planning import chain_power
+from whereoff.chain.examination import read_chain
+from whereoff.planning.chains.blanks import completed
+from whereoff.planning.chains.design import Design
+from whereoff.planning.chains.power import power as chain_power
 from whereoff.planning.results import Power, check_runs
 from whereoff.readers.load import Input
 from whereoff.report import planning, review
@@ -75,9 +77,9 @@ def power(
     settings = options_from({"seed": seed, **options})
     parameters = [parameters] if isinstance(parameters, str) else list(dict.fromkeys(parameters))
     if model is None:
-        if parameters or planned or settings != options_from({"seed": seed}):
+        if parameters or settings != options_from({"seed": seed}):
             raise InputError("These options describe a dataset. Give its model with --model.")
-        return PowerResult(_of_chain(data, runs, seed))
+        return PowerResult(_of_chain(data, runs, planned, seed))
     with one_blas_thread():
         with starting_workers("whereoff.planning.species_power"):
             # Tables alone need no compiler.
@@ -92,9 +94,12 @@ def power(
     return PowerResult(found)
 
 
-def _of_chain(data: Input, runs: int, seed: int) -> Power:
+def _of_chain(data: Input, runs: int, planned: bool, seed: int) -> Power:
     path = data[0] if isinstance(data, list) and len(data) == 1 else data
     if not isinstance(path, str | PathLike) or Path(path).suffix.casefold() != ".toml":
         raise InputError("Give a dataset with --model FILE, or a chain file, which ends in .toml.")
-    examined, sources = examine(Path(path), {}, seed)
-    return chain_power.power(examined, runs, provenance(sources, seed, {"runs": runs}))
+    chain, files = read_chain(Path(path), {})
+    design = completed(Design(Path(path), chain, files), planned, seed)
+    examined = design.examined(seed, sources=files.sources)
+    made_from = provenance(files.sources, seed, {"runs": runs, "planned": planned})
+    return chain_power(design, examined, runs, made_from)

@@ -56,11 +56,12 @@ class Examined(Judged):
         return self.run.pairs
 
 
-def examine(
-    path: Path, frames: Mapping[str, pd.DataFrame], seed: int
-) -> tuple[list[Examined], list[Source]]:
+def read_chain(path: Path, frames: Mapping[str, pd.DataFrame]) -> tuple[Chain, Files]:
     chain = read_toml(path, Chain)
-    files = Files(path.parent, frames, [Source(path.name, file_hash(path))])
+    return chain, Files(path.parent, frames, [Source(path.name, file_hash(path))])
+
+
+def examine(chain: Chain, files: Files, seed: int, path: Path) -> list[Examined]:
     audits, runs = [], []
     for spec in chain.interface:
         with in_interface(path, spec.name):
@@ -78,7 +79,7 @@ def examine(
             one = replace(one, judgement=_AS_RUN)
         conduct = stated if run.conduct is None else run.conduct
         examined.append(Examined(**vars(one), run=run, conduct=conduct))
-    return examined, files.sources
+    return examined
 
 
 def judge(tested: Sequence[Pairs], seed: int) -> list[Judged]:

@@ -3,9 +3,10 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.provenance import Source
 
+T = TypeVar("T")
 MAX_ROWS = 50_000
 _INFINITY = ("inf", "infinity", "\u221e")
 _WINDOW = re.compile(r"\[?\s*([\d.]+)\s*h?\s*(?:-|\u2013|to|,)\s*([\d.]+|[a-z\u221e]+?)\s*h?\s*\]?")
@@ -35,39 +37,55 @@ class Files:
     frames: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """Tables to use in place of the files of these names."""
     sources: list[Source] = field(default_factory=list)
-    _datasets: dict[str, Table] = field(default_factory=dict)
+    replaced: Mapping[str, Table] = field(default_factory=dict)
+    """The tables of a planned or simulated study, by the names of their files."""
+    drawn: Mapping[str, Floats] = field(default_factory=dict)
+    """By interface: simulated values for its observed side, on the comparison's scale."""
+    datasets: dict[str, Table] = field(default_factory=dict)
+    """Those that stages have read."""
+    kept: dict[tuple[str, str], Any] = field(default_factory=dict)
+    """What has been parsed. Simulated chains share it, and take it along to other machines."""
+
+    def once(self, kind: str, name: str, read: Callable[[Path], T]) -> T:
+        if (kind, name) not in self.kept:
+            self.kept[kind, name] = read(self.folder / name)
+        return cast(T, self.kept[kind, name])
+
+    def _contents(self, name: str) -> Contents:
+        return self.once("table", name, lambda path: load(self.frames.get(name, path), name))
 
     def table(self, name: str) -> Table:
-        contents = load(self.frames.get(name, self.folder / name), name)
+        if name in self.replaced:
+            return self.replaced[name]
+        contents = self._contents(name)
         if contents.streamed:
             raise InputError(f"{name} holds replicates. Give it as draws.")
         return contents.table
 
     def dataset(self, name: str) -> Table:
         """A table that several stages may use. It is read, and listed, once."""
-        if name not in self._datasets:
-            self._datasets[name] = self.table(name)
-            self.sources += self._datasets[name].sources({})
-        return self._datasets[name]
+        if name not in self.datasets:
+            self.datasets[name] = self.table(name)
+            self.sources += self.datasets[name].sources({})
+        return self.datasets[name]
 
     def fit(self, name: str) -> Contents:
         """Another tool's run, a folder that `whereoff fit` wrote, or a table of estimates."""
-        path = self.folder / name
-        if (
-            name not in self.frames
-            and (path / "fitted.toml").exists()
-            and (path / "covariance.csv").exists()
-        ):
+        if name not in self.frames and self.once("is a fit", name, _is_fit):
             covariance = self.dataset(f"{name}/covariance.csv").typed()
             return Contents(
                 "whereoff", self.dataset(f"{name}/estimates.csv"), parts={"covariance": covariance}
             )
-        contents = load(self.frames.get(name, path), name)
+        contents = self._contents(name)
         self.sources += contents.table.sources({})
         return contents
 
     def long(self, name: str) -> LongTable:
         return load_replicates(self.frames.get(name, self.folder / name), name)
+
+
+def _is_fit(folder: Path) -> bool:
+    return (folder / "fitted.toml").exists() and (folder / "covariance.csv").exists()
 
 
 @dataclass(frozen=True)

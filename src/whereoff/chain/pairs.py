@@ -90,6 +90,8 @@ def pair_up(
     reason = np.where(
         pd.notna(reason), reason, _gaps(spec, fields, observed.times(factor), predicted)
     )
+    if (drawn := files.drawn.get(spec.name)) is not None:
+        reason = np.where(pd.isna(reason) & np.isnan(drawn), "it was not simulated", reason)
     used = pd.isna(reason)
     if spec.family == "normal":
         observed = observed.times(factor)
@@ -99,7 +101,7 @@ def pair_up(
             spec, fields, observed, predicted, unit, factor, used, rng
         )
     comparison = Comparison(
-        y,
+        y if drawn is None else drawn[used],
         predictive,
         design[used].reset_index(drop=True),
         _subjects(spec, fields)[used],

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from whereoff.chain.stage_spec import Profile, Stage
+from whereoff.readers.names import column_key
 from whereoff.readers.toml import Cell, Cells, Positive, Schema, listed
 
 MAX_INTERFACES = 50
@@ -69,6 +70,10 @@ class Side(Schema):
         if self.draws and self.states_error:
             raise ValueError("draws carry their own uncertainty. Remove se, sd and cv.")
         return self
+
+    @property
+    def is_dv(self) -> bool:
+        return column_key(self.value) == "DV"
 
     @property
     def states_error(self) -> bool:

@@ -15,10 +15,7 @@ from whereoff.estimation.study import Study
 from whereoff.estimation.uncertainty import Curvature, expected_curvature
 from whereoff.model.model import Model
 from whereoff.runtime.arrays import Floats
-from whereoff.runtime.errors import InputError
 
-FAILURES = (InputError, ArithmeticError, np.linalg.LinAlgError)
-"""What ends one refit, and not the run."""
 _ENOUGH = 1e-3
 
 
@@ -90,9 +87,3 @@ def _modes(study: Study, near: Fitted) -> Floats | None:
     u = np.zeros((design.rows.subject.max() + 1, known.shape[1]))
     u[near.study.bound.design.subject_codes] = known
     return u[design.subject_codes]
-
-
-def failure(error: Exception) -> str:
-    """Why a refit failed, without the name of the model file that its messages start with."""
-    text = str(error).partition(": ")[2] if isinstance(error, InputError) else ""
-    return text or str(error) or type(error).__name__

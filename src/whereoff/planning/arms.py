@@ -8,6 +8,7 @@ import pandas as pd
 
 from whereoff.model.anatomy import Anatomy
 from whereoff.patterns.sample import ALL
+from whereoff.planning.results import SAME
 from whereoff.readers.cells import label_key
 from whereoff.readers.observations import optional_numbers
 from whereoff.readers.table import Table
@@ -16,7 +17,6 @@ from whereoff.species.transport.setting import Setting
 Change = tuple[str, dict[str, np.ndarray]]
 """Its name, and new values for some columns, in all rows of the design."""
 
-SAME = "the same design"
 _DOSE_STEP = 5
 _STRETCHES = {"samples twice as late": 2.0, "samples at a third of the times": 1 / 3}
 

@@ -8,13 +8,23 @@ import numpy as np
 
 from whereoff.estimation.gradient import Differentiator
 from whereoff.estimation.objective import objective_of
-from whereoff.estimation.refit import FAILURES, Fitted, carried
+from whereoff.estimation.refit import Fitted, carried
 from whereoff.patterns.sample import ALL
-from whereoff.planning.arms import SAME, Arm, arms
+from whereoff.planning.arms import Arm, arms
 from whereoff.planning.curve import NEEDED
 from whereoff.planning.harness import Planted, explained, lead_scores
-from whereoff.planning.results import Advice, Experiment, Score, rate
-from whereoff.planning.studies import Plan, World, or_failed
+from whereoff.planning.results import (
+    MOST_EXPERIMENTS,
+    MOST_QUESTIONS,
+    SAME,
+    Advice,
+    Experiment,
+    Score,
+    or_failed,
+    rate,
+)
+from whereoff.planning.studies import Plan, World
+from whereoff.runtime.failures import FAILURES
 from whereoff.runtime.jobs import each
 from whereoff.runtime.words import listing, number
 from whereoff.species.transport.explanations import Explanation
@@ -22,7 +32,6 @@ from whereoff.species.transport.screen import NO_DATA, Screen, screen
 from whereoff.species.transport.sequence import Step
 from whereoff.species.transport.setting import Setting
 
-_MOST_QUESTIONS, _MOST_SHOWN = 3, 5
 _HOPELESS_Z = 1.0
 _WORTH_CHANGING = 1.03
 """A change must gain this much over the design that is known to work."""
@@ -80,7 +89,7 @@ def at_truth(plan: Plan, setting: Setting) -> Fitted:
 def advise(
     questions: Sequence[Question], plan: Plan, setting: Setting, runs: int, inputs: object
 ) -> list[Advice]:
-    return [_advice(one, plan, setting, runs, inputs) for one in questions[:_MOST_QUESTIONS]]
+    return [_advice(one, plan, setting, runs, inputs) for one in questions[:MOST_QUESTIONS]]
 
 
 def _advice(question: Question, plan: Plan, setting: Setting, runs: int, inputs: object) -> Advice:
@@ -94,7 +103,7 @@ def _advice(question: Question, plan: Plan, setting: Setting, runs: int, inputs:
         key=lambda one: -one[0] * (_WORTH_CHANGING if one[1].change == SAME else 1),
     )
     shown = [Experiment(a.group, a.change, a.subjects, a.observations, z) for z, a, _ in ranked]
-    advice = Advice(question.text, now, shown[:_MOST_SHOWN])
+    advice = Advice(question.text, now, shown[:MOST_EXPERIMENTS])
     if not ranked:
         return replace(advice, reason=_FAILED)
     if ranked[0][0] < _HOPELESS_Z:

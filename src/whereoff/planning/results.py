@@ -1,17 +1,20 @@
 """What simulating a design shows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from whereoff.patterns.findings import Caution
 from whereoff.runtime.errors import InputError
+from whereoff.runtime.failures import FAILURES, failure
 
 Score = dict[str, Any]
 """Of one simulated study, as plain JSON. If it could not be diagnosed, only the key `failed`."""
 
 Measure = Literal["fold", "odds", "difference"]
+MOST_QUESTIONS, MOST_EXPERIMENTS = 3, 5
+SAME = "the same design"
 RUN_LIMITS = (20, 100_000)
 """Fewer runs could not show a rate of 5%."""
 
@@ -57,7 +60,8 @@ class Detectable(Fault):
 class Experiment:
     group: str
     change: str
-    subjects: int
+    subjects: int | None
+    """None where a table gives only their standard error."""
     observations: int
     z: float
     """Expected of the test that would settle the question, with the data at hand."""
@@ -88,6 +92,13 @@ class Power:
     advice: list[Advice]
     cautions: list[Caution]
     provenance: dict[str, Any]
+
+
+def or_failed(score: Callable[[], Score]) -> Score:
+    try:
+        return score()
+    except FAILURES as error:
+        return {"failed": failure(error)}
 
 
 def rate(scores: Sequence[Score], key: str) -> Rate:

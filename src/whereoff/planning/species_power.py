@@ -22,8 +22,9 @@ from whereoff.planning.harness import (
     scored,
     smallest_p,
 )
-from whereoff.planning.results import Detectable, Fault, Power, Score, named_first, rate
-from whereoff.planning.studies import Plan, World, or_failed
+from whereoff.planning.results import Detectable, Fault, Power, Score, named_first, or_failed, rate
+from whereoff.planning.studies import Plan, World
+from whereoff.readers.observations import has_values
 from whereoff.readers.table import Table
 from whereoff.runtime.errors import InputError, prefixed, suggest
 from whereoff.runtime.jobs import each
@@ -55,7 +56,7 @@ def design_of(
     """With `planned`, any DV is left aside."""
     for name in (name for name in parameters if name not in model.spec.parameters):
         raise InputError(f"--parameter is {name!r}. {suggest(name, model.spec.parameters)}")
-    seen = None if planned or not studies.has_values(table) else _diagnosis(table, model, options)
+    seen = None if planned or not has_values(table) else _diagnosis(table, model, options)
     plan = (
         studies.as_observed(World(model, seen.sequence.first.values()), seen.setting, options)
         if seen

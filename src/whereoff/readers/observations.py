@@ -70,6 +70,14 @@ def read_observations(
     return Observations(reason, value, side, limit)
 
 
+def has_values(table: Table) -> bool:
+    """A planned design has no DV, or the same placeholder throughout."""
+    if not table.has("DV"):
+        return False
+    found = read_observations(table, limit_needed=False)
+    return len(set(found.value[found.used])) > 1
+
+
 def event_reasons(table: Table) -> Labels:
     """Why each row is no observation, whatever its DV; None if it may be one."""
     return reasons_left_out(table, _events(table))

@@ -254,7 +254,7 @@ class Detectable(BaseModel):
 class Experiment(BaseModel):
     group: str
     change: str
-    subjects: int
+    subjects: int | None
     z: float
 
 

@@ -30,7 +30,8 @@ def smallest(one: Detectable) -> str:
 
 
 def experiment(one: Experiment) -> str:
-    return f"{count(one.subjects, 'more subject')} in {one.group}, with {one.change}"
+    added = count(one.subjects, "more subject") if one.subjects else "as many subjects again"
+    return f"{added} in {one.group}, with {one.change}"
 
 
 def _alarms(found: Rate) -> str:

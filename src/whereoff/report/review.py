@@ -163,7 +163,7 @@ def of_power(found: Power) -> Review:
             f"with one were diagnosed. A fault counts as found if {meaning}.",
             "The size at 80% power is from a probit curve through three rounds of planted faults, "
             "too high and too low alike."
-            + " Discrete outcomes always fall short."
+            + " Counts in a table always fall short."
             * (found.of == "chain"),
         ],
     )

@@ -24,7 +24,6 @@ from whereoff.chain.stages.links import (
 )
 from whereoff.chain.stages.models import ModelStage, unit_factor
 from whereoff.estimation.ensemble import Predictor
-from whereoff.readers.names import column_key
 from whereoff.readers.observations import optional_numbers
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats
@@ -56,9 +55,7 @@ class ExposureLink:
         self.spec = self._with_targets(spec, probe)
         target = one_target(self.spec.predicted if self.ours else self.spec.observed, probe)
         self.metric, self.window = target.metric and metric_of(target), target.window
-        self.is_sampled = (
-            self.ours is not None and column_key(spec.observed.value) == "DV" and whole.has("TIME")
-        )
+        self.is_sampled = self.ours is not None and spec.observed.is_dv and whole.has("TIME")
         self.sides: Callable[[], Sequence[Values | None]]
         self.population: Floats | None = None
         if self.is_sampled:
@@ -239,19 +236,22 @@ class ExposureLink:
 
         self.sides = sides
 
+    def pairs(self) -> Pairs:
+        return pair_up(self.spec, self.context.files, self.context.seed, self.fields, self.sides())
+
+    @property
+    def is_of_main_output(self) -> bool:
+        sides = (self.ours, self.spec.predicted), (self.theirs, self.spec.observed)
+        return all(self._output(one, side) == one.output for one, side in sides if one)
+
     def run(self, earlier: Sequence[Run]) -> Run:
         context, stages = self.context, [one for one in (self.ours, self.theirs) if one]
-        pairs = pair_up(self.spec, context.files, context.seed, self.fields, self.sides())
+        pairs = self.pairs()
         uncertain = np.hstack([one.ensemble.draws for one in stages])
         notes = [*(one.basis for one in stages), *self.notes]
         if not pairs.used.any():
             return Run(pairs, pairs, notes=notes)
-        is_exposure = self.metric and all(
-            self._output(one, side) == one.output
-            for one, side in ((self.ours, self.spec.predicted), (self.theirs, self.spec.observed))
-            if one
-        )
-        if is_exposure:
+        if self.metric and self.is_of_main_output:
             population = None if self.population is None else self.population[pairs.used]
             found = carry_exposure(pairs, str(self.metric), context, uncertain, population)
         else:

@@ -79,7 +79,7 @@ def smoothed(design: pd.DataFrame, values: Floats, weight: Floats) -> Level:
     return at
 
 
-def _none(_: Table) -> float:
+def no_change(_: Table) -> float:
     return 0.0
 
 
@@ -93,13 +93,13 @@ class Levels:
 
     def of(self, stage: str) -> Level:
         """A stage that no interface ties to the earlier ones is taken to agree with them."""
-        last = self.observed[-1][1] if self.observed else _none
+        last = self.observed[-1][1] if self.observed else no_change
         return self.stages.setdefault(stage, (last, len(self.observed)))[0]
 
     def rungs(self, stage: str) -> list[tuple[str, Level]]:
         """What turns the stage's exposure into the first prediction, then into each observed."""
         own = self.of(stage)
-        return [(name, added(level, own, -1)) for name, level in [("", _none), *self.observed]]
+        return [(name, added(level, own, -1)) for name, level in [("", no_change), *self.observed]]
 
     def since(self, stage: str) -> list[tuple[str, Level]]:
         """The rungs that were observed once the stage had joined."""

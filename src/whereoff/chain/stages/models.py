@@ -44,7 +44,7 @@ class ModelStage:
             seed,
             source,
         )
-        self.model = read_model(files.folder / str(spec.model))
+        self.model = files.once("model", str(spec.model), read_model)
         files.sources.append(self.model.source)
         self.output = self.observation(spec.output)
         self.partners: list[ModelStage] = []

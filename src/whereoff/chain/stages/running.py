@@ -69,7 +69,11 @@ def laid_out(chain: Chain, files: Files, seed: int, file: str) -> tuple[Context,
 
 
 def run_chain(chain: Chain, files: Files, seed: int, file: str) -> list[Run]:
-    (context, links), runs = laid_out(chain, files, seed, file), list[Run]()
+    return run_links(chain, *laid_out(chain, files, seed, file), file)
+
+
+def run_links(chain: Chain, context: Context, links: Sequence[Link], file: str) -> list[Run]:
+    runs: list[Run] = []
     with one_blas_thread():
         for interface, link in zip(chain.interface, links, strict=True):
             report(f"Running {interface.name}")

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whereoff.engine.simulation import replicates
-from whereoff.estimation.refit import FAILURES, Fitted, failure
+from whereoff.estimation.refit import Fitted
 from whereoff.runtime.arrays import Floats
+from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.seeds import generator
 from whereoff.species.checks import Check, predictive_checks, standard_scores
 from whereoff.species.examination import Examination

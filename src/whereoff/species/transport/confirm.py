@@ -7,11 +7,12 @@ import numpy as np
 from scipy import special
 
 from whereoff.estimation.linear import Linear
-from whereoff.estimation.refit import FAILURES, Fitted, failure, refit
+from whereoff.estimation.refit import Fitted, refit
 from whereoff.estimation.search import SAME
 from whereoff.estimation.space import space_of
 from whereoff.model.model import Model
 from whereoff.patterns.family import ALPHA
+from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.seeds import generator
 from whereoff.species.transport.explanations import Explanation
 from whereoff.species.transport.probes import with_structure

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 
 from whereoff.estimation.objective import objective_of
-from whereoff.estimation.refit import FAILURES, Fitted, failure, refit
+from whereoff.estimation.refit import Fitted, refit
 from whereoff.estimation.study import Study
 from whereoff.runtime.arrays import Bools, Floats
+from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import each
 from whereoff.runtime.seeds import generator
 from whereoff.species.meta import Interval

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from whereoff.estimation.linear import Linear
-from whereoff.estimation.refit import FAILURES, Fitted, failure, refit
+from whereoff.estimation.refit import Fitted, refit
 from whereoff.estimation.uncertainty import curvature_at
 from whereoff.model.model import Model
 from whereoff.runtime.arrays import Floats
+from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import each
 from whereoff.species.estimates import Contrast, GroupValues, Summary, pool
 from whereoff.species.meta import Interval

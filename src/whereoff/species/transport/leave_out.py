@@ -8,11 +8,12 @@ from scipy import optimize, special
 
 from whereoff.engine.simulation import replicates, typical
 from whereoff.estimation import terms
-from whereoff.estimation.refit import FAILURES, Fitted, carried, failure, refit
+from whereoff.estimation.refit import Fitted, carried, refit
 from whereoff.estimation.space import Space, space_of
 from whereoff.estimation.study import Study
 from whereoff.patterns.sample import ALL
 from whereoff.runtime.arrays import Bools, Floats, Ints, dense_codes
+from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import each
 from whereoff.species.meta import Interval
 from whereoff.species.transport.setting import Setting

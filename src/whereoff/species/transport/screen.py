@@ -8,11 +8,12 @@ import numpy as np
 
 from whereoff.engine.layout import input_names
 from whereoff.estimation.linear import Efficient, Linear
-from whereoff.estimation.refit import FAILURES, Fitted, failure
+from whereoff.estimation.refit import Fitted
 from whereoff.estimation.uncertainty import LARGEST_SE
 from whereoff.model.structures import NotApplicableError
 from whereoff.patterns.sample import ALL
 from whereoff.runtime.arrays import Floats, row_slices
+from whereoff.runtime.failures import FAILURES, failure
 from whereoff.species.transport.explanations import Explanation, Kind, explanations
 from whereoff.species.transport.probes import Trial, probe
 from whereoff.species.transport.reference import Reference, spread_score

@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from whereoff.estimation.refit import FAILURES, Fitted, failure, refit
+from whereoff.estimation.refit import Fitted, refit
 from whereoff.model.model import Model
 from whereoff.model.spec import Observation
 from whereoff.patterns.family import ALPHA
 from whereoff.patterns.sample import ALL
 from whereoff.runtime.arrays import Bools, Floats
+from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import each
 from whereoff.runtime.words import listing
 from whereoff.species.meta import Interval

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from whereoff.estimation.refit import FAILURES, Fitted, refit
+from whereoff.estimation.refit import Fitted, refit
 from whereoff.estimation.search import SAME
 from whereoff.model.structures import NotApplicableError
 from whereoff.patterns.family import ALPHA
 from whereoff.patterns.sample import ALL
+from whereoff.runtime.failures import FAILURES
 from whereoff.runtime.jobs import each
 from whereoff.runtime.progress import report
 from whereoff.runtime.seeds import generator

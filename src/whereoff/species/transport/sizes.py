@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from whereoff.estimation.refit import FAILURES, Fitted
+from whereoff.estimation.refit import Fitted
 from whereoff.estimation.uncertainty import profile
 from whereoff.patterns.family import ALPHA
 from whereoff.runtime.arrays import Floats
+from whereoff.runtime.failures import FAILURES
 from whereoff.species.meta import Interval
 from whereoff.species.transport.confirm import Confirmed
 from whereoff.species.transport.setting import Setting

@@ -1,14 +1,17 @@
 """An interface's observed side, drawn anew from its prediction given what was seen upstream."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from whereoff.chain.examination import Examined
+from whereoff.chain.examination import Judged
 from whereoff.chain.pairs import Pairs
+from whereoff.chain.sampling import Part
 from whereoff.comparison.predictive import Discrete, Draws, Normal
 from whereoff.planning.results import Fault
 from whereoff.runtime.arrays import Floats, dense_codes
+from whereoff.runtime.seeds import generator
 
 _PILOTS = 40
 
@@ -65,18 +68,27 @@ class Link:
             return y + size
         return y + comparison.predictive.mean * np.expm1(size)
 
-    def standard_error(self, rng: np.random.Generator) -> float:
-        """Roughly, of the size of a fault."""
+    def spread(self, seed: int) -> float:
+        """Roughly, the standard error of the rows' mean."""
+        rng = generator(seed, "pilot")
+        return float(
+            np.std([self.drawn(rng, i).comparison.observed.mean() for i in range(_PILOTS)])
+        )
+
+    def error(self, judged: Judged, seed: int) -> float | str:
+        """That of the size of a fault, or why there is none."""
+        if not any(part.sample for part in judged.parts):
+            return judged.judgement.reason
         comparison = self.pairs.comparison
-        means = [self.drawn(rng, i).comparison.observed.mean() for i in range(_PILOTS)]
         relative = comparison.scale != "log" and self.fault.measure == "fold"
-        return float(np.std(means) / (np.abs(comparison.predictive.mean).mean() if relative else 1))
+        se = self.spread(seed) / (np.abs(comparison.predictive.mean).mean() if relative else 1)
+        return float(se) if se > 1e-12 else "its rows have no scatter"
 
 
-def link_of(examined: Examined) -> Link:
-    comparison = examined.run.tested.comparison
+def link_of(pairs: Pairs, parts: Sequence[Part]) -> Link:
+    comparison = pairs.comparison
     between, within = np.zeros((2, len(comparison)))
-    for part in examined.parts:
+    for part in parts:
         if part.sample and part.sample.yardstick.scatter:
             residual = (comparison.observed - comparison.predictive.mean)[part.rows]
             stated = np.mean(np.nan_to_num(comparison.predictive.sd[part.rows]) ** 2)
@@ -86,4 +98,4 @@ def link_of(examined: Examined) -> Link:
             own = max(((residual - means[cluster]) ** 2).sum() / max(spare, 1), stated)
             between[part.rows] = np.sqrt(max(means.var(ddof=1) - own * np.mean(1 / n), 0))
             within[part.rows] = np.sqrt(own - stated)
-    return Link(examined.run.tested, between, within)
+    return Link(pairs, between, within)

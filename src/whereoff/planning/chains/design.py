@@ -1,0 +1,66 @@
+"""A chain with its inputs, some of which may be planned, doubled or simulated."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from whereoff.chain.examination import Examined, examine
+from whereoff.chain.inputs import Files
+from whereoff.chain.spec import Chain, Interface
+from whereoff.chain.stage_spec import Stage
+from whereoff.readers.names import column_key
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats
+from whereoff.runtime.provenance import Source
+
+
+@dataclass(frozen=True)
+class Design:
+    path: Path
+    chain: Chain
+    read: Files
+    tables: Mapping[str, Table] = field(default_factory=dict)
+    """In the place of the files of these names."""
+    planned: frozenset[str] = frozenset()
+    """The files whose values were never measured."""
+
+    def files(self) -> Files:
+        return Files(self.read.folder, self.read.frames, replaced=self.tables, kept=self.read.kept)
+
+    def table(self, name: str) -> Table:
+        return self.files().table(name)
+
+    def examined(
+        self,
+        seed: int,
+        drawn: Mapping[str, Floats] | None = None,
+        sources: list[Source] | None = None,
+    ) -> list[Examined]:
+        """What was read is added to `sources`."""
+        files = replace(self.files(), drawn=drawn or {}, sources=[] if sources is None else sources)
+        return examine(self.chain, files, seed, self.path)
+
+    def stage(self, name: str | None) -> Stage | None:
+        return next((one for one in self.chain.stage if one.name == name), None)
+
+    def with_tables(self, tables: Mapping[str, Table]) -> "Design":
+        return replace(self, tables={**self.tables, **tables})
+
+    def changing(self, part: Interface | Stage, **keys: object) -> "Design":
+        kind = "stage" if isinstance(part, Stage) else "interface"
+        parts = [
+            one.model_copy(update=keys) if one.name == part.name else one
+            for one in getattr(self.chain, kind)
+        ]
+        return replace(self, chain=self.chain.model_copy(update={kind: parts}))
+
+
+def column_for(name: str, table: Table, *stages: Stage | None) -> str:
+    """The table's own column that these stages read under this name."""
+    renamed = (
+        theirs
+        for stage in stages
+        for ours, theirs in (stage.rename.items() if stage else ())
+        if column_key(ours) == column_key(name) and table.has(theirs)
+    )
+    return table.find(next(renamed, name)) or name

@@ -1,0 +1,107 @@
+"""Which added study would settle an inconclusive interface, by intervals and then by simulation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from whereoff.chain.examination import Examined, Judged
+from whereoff.patterns.sample import FOLD
+from whereoff.planning.chains.design import Design
+from whereoff.planning.chains.doubling import doubled
+from whereoff.planning.chains.studies import studies_of, study
+from whereoff.planning.results import (
+    MOST_EXPERIMENTS,
+    MOST_QUESTIONS,
+    SAME,
+    Advice,
+    Experiment,
+    Fault,
+    Rate,
+    Score,
+    rate,
+)
+from whereoff.runtime.failures import FAILURES
+from whereoff.runtime.jobs import each
+
+_Z = 1.96
+_ENOUGH = _Z + 1.28
+"""An interval then lies inside the margin in 80% of studies with no fault."""
+
+
+def margin_in_errors(judged: Judged) -> float:
+    """Of the widest interval that must lie inside the margin; NaN if there is none."""
+    found = []
+    for one in judged.findings:
+        if one.pattern in ("offset", "trend") and one.part is None and one.margin:
+            values = np.array([*one.interval, one.margin])
+            low, high, margin = np.log(values) if one.unit == FOLD else values
+            found.append(2 * _Z * margin / max(high - low, 1e-300))
+    return float(min(found, default=np.nan))
+
+
+def advise(
+    design: Design,
+    examined: Sequence[Examined],
+    clean: Sequence[Score],
+    runs: int,
+    made_from: dict[str, Any],
+) -> list[Advice]:
+    """`clean` are the scores of the design as it is, with no fault."""
+
+    def is_open(one: Examined) -> bool:
+        z = margin_in_errors(one)
+        if one.pairs.spec.table in design.planned:
+            return z < _ENOUGH
+        return one.judgement.verdict == "inconclusive" and bool(np.isfinite(z))
+
+    asked = [at for at, one in enumerate(examined) if is_open(one)][:MOST_QUESTIONS]
+    return [_advice(design, at, examined[at], clean, runs, made_from) for at in asked]
+
+
+def _advice(
+    design: Design,
+    at: int,
+    now: Examined,
+    clean: Sequence[Score],
+    runs: int,
+    made_from: dict[str, Any],
+) -> Advice:
+    name, seed, added = now.pairs.spec.name, made_from["seed"], list(doubled(design, at))
+    question = f"If nothing were wrong at {name}, would it be called consistent?"
+    gains = each(
+        "Weighing added experiments", partial(_expected_z, at, seed), [one.design for one in added]
+    )
+    ranked = sorted(
+        (pair for pair in zip(gains, added, strict=True) if np.isfinite(pair[0])),
+        key=lambda pair: -pair[0],
+    )
+    shown = [Experiment(one.name, SAME, one.subjects, one.observations, z) for z, one in ranked]
+    advice = Advice(question, margin_in_errors(now), shown[:MOST_EXPERIMENTS])
+    if not ranked:
+        return replace(advice, reason="None of its studies can be repeated from these tables.")
+    if ranked[0][0] < _Z:
+        unset = now.pairs.spec.margin is None and now.findings[0].unit != FOLD
+        hint = " Its margin is one SD, which a larger study narrows too: state one." * unset
+        return replace(advice, reason=f"Not with any one study repeated.{hint}")
+    best = ranked[0][1].design
+    job = partial(study, studies_of(best, best.examined(seed), seed), seed)
+    plantings = [(Fault(name), index, 0.0) for index in range(runs)]
+    after = each(f"{question} With the best experiment", job, plantings, made_from)
+    return replace(
+        advice, settled_before=_settled(name, clean), settled_after=_settled(name, after)
+    )
+
+
+def _expected_z(at: int, seed: int, design: Design) -> float:
+    """Data that are there twice give the intervals of a study that is twice as large."""
+    try:
+        return margin_in_errors(design.examined(seed)[at])
+    except FAILURES:
+        return np.nan
+
+
+def _settled(name: str, scores: Sequence[Score]) -> Rate:
+    return rate([one | {"yes": name in one.get("consistent", ())} for one in scores], "yes")

@@ -1,0 +1,190 @@
+"""One simulated chain in the making, and the rows of a file that a stage's model fills in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from whereoff.chain.inputs import selected
+from whereoff.chain.stages.levels import Level, added, no_change
+from whereoff.chain.stages.links import fields_of
+from whereoff.chain.stages.models import ModelStage
+from whereoff.engine.design import classify
+from whereoff.engine.simulation import Bound, bind, simulation_design, with_errors
+from whereoff.estimation.ensemble import Ensemble, Predictor
+from whereoff.estimation.study import Study
+from whereoff.planning.chains.design import column_for
+from whereoff.planning.measuring import as_measured, with_values
+from whereoff.readers.observations import optional_numbers, read_observations
+from whereoff.readers.table import Table
+from whereoff.runtime.arrays import Floats, Ints, Labels
+from whereoff.runtime.seeds import generator
+from whereoff.trial.outcomes import Endpoint
+
+
+class SharedRowsError(Exception):
+    """Two stages read the same values, and only one model can have made them."""
+
+
+@dataclass
+class Draft:
+    tables: dict[str, Table]
+    seed: int
+    joint: int
+    """Which replicate of the stages' values is the truth."""
+    exposure: dict[str, Level] = field(default_factory=dict)
+    """By PK stage: the log of the true exposure over its own, at this point of the chain."""
+    tied: dict[str, Level] = field(default_factory=dict)
+    """That level where an interface tied the stage to the earlier ones."""
+    effect: dict[str, float] = field(default_factory=dict)
+    """By response stage: what is added on its link scale."""
+    levels: dict[tuple[str, str], Floats] = field(default_factory=dict)
+    """By stage and file: the level at which each row was drawn."""
+    observed: dict[str, Floats] = field(default_factory=dict)
+    """Of the interfaces whose rows no stage is fitted to."""
+    shares: dict[str, str] = field(default_factory=dict)
+    """The interfaces whose values an earlier one has drawn, and that one."""
+    _drawn_by: dict[tuple[str, str], Labels] = field(default_factory=dict)
+    """By file and column: each row's stage, and its interface."""
+
+    def rng(self, *purpose: str) -> np.random.Generator:
+        return generator(self.seed, "simulated chain", *purpose)
+
+    def level(self, stage: str) -> Level:
+        return self.exposure.setdefault(stage, no_change)
+
+    def raise_exposure(self, size: float) -> None:
+        """A stage that joins the chain later is taken to agree with what was seen."""
+        self.exposure = {name: added(own, lambda _: size) for name, own in self.exposure.items()}
+
+    def truth(self, ensemble: Ensemble) -> Ensemble:
+        return replace(ensemble, draws=ensemble.draws[[self.joint]])
+
+    def free(self, where: "Subjects", rows: Ints, stage: str, interface: str | None) -> Ints:
+        """Those of the rows that may be written. An interface takes what no other has taken."""
+        file, at = where.file, where.places[rows]
+        stages, owners = self._drawn_by.setdefault(
+            (file, where.columns["DV"]), np.full((2, len(self.tables[file])), None)
+        )
+        if set(stages[at]) - {None, stage}:
+            raise SharedRowsError
+        if interface and len(at) and pd.notna(owners[at]).all():
+            self.shares[interface] = owners[at[0]]
+        free = pd.isna((owners if interface else stages)[at])
+        stages[at[free]], owners[at[free]] = stage, interface
+        return rows[free]
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """The rows of a file that a stage is given."""
+
+    file: str
+    places: Ints
+    """Each row's place in the file."""
+    columns: Mapping[str, str]
+    """The file's own names for DV and TIME."""
+    subject: Ints
+    covariates: Table
+    """One row for each subject."""
+
+    def at(self, level: Level) -> Floats:
+        """By row."""
+        return np.broadcast_to(level(self.covariates), (len(self.covariates), 1))[self.subject, 0]
+
+
+def subjects_of(
+    stage: ModelStage,
+    file: str,
+    where: Mapping[str, list[float | str]],
+    study: Study,
+    dv: str | None,
+) -> Subjects:
+    whole, rows = stage.files.dataset(file), study.bound.design.rows
+    specs = stage.spec, stage.source.spec if stage.source else None
+    columns = {name: column_for(name, whole, *specs) for name in ("DV", "TIME")}
+    first = np.unique(rows.subject, return_index=True)[1]
+    return Subjects(
+        file,
+        np.flatnonzero(selected(whole, where)),
+        columns | ({"DV": whole.find(dv) or dv} if dv else {}),
+        rows.subject,
+        fields_of(rows.table, first, rows.subject).whole,
+    )
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A stage's model on some subjects, who keep their random effects in every use of it."""
+
+    stage: str
+    ensemble: Ensemble
+    who: Subjects
+    bound: Bound
+
+    def true(self, draft: Draft, columns: Mapping[str, Floats] | None = None) -> Floats:
+        """One replicate of the predictions. `columns` are by subject, and add to the data's."""
+        truth, own = draft.truth(self.ensemble), self.bound.design.subject_codes
+        predictor = Predictor(truth, self.bound)
+        shape = len(self.who.covariates), len(predictor.factor)
+        z = draft.rng("subjects", self.stage, self.who.file).standard_normal(shape)
+        given = {name: values[None, own] for name, values in (columns or {}).items()}
+        return predictor(z[None, own] @ predictor.factor.T, truth.draws, given)
+
+
+@dataclass(frozen=True)
+class Measurements(Curves):
+    output: int
+    link: Endpoint | None
+    """The scale of a shift of that output; without it, the shift is the log of a multiplier."""
+
+    def draw(
+        self,
+        draft: Draft,
+        shift: Floats,
+        interface: str | None,
+        columns: Mapping[str, Floats] | None = None,
+    ) -> None:
+        """`shift` is by row. The `interface` is the one that compares this output."""
+        bound, design = self.bound, self.bound.design
+        noise = bound.noise(Predictor(self.ensemble, bound).truth)
+        mean = noise.centred(self.true(draft, columns)[..., None])[..., 0]
+        own, by = design.rows.endpoint[design.row] == self.output, shift[design.row]
+        if self.link and by.any():
+            mean = np.where(own, self.link.mean(self.link.link(mean) + by), mean)
+        elif not self.link:
+            mean = mean * np.exp(own * by)
+        rng = draft.rng("errors", self.stage, self.who.file)
+        drawn = with_errors(bound, mean, noise.errors, rng.standard_normal(mean.shape), rng)
+        rows = [
+            draft.free(self.who, np.unique(design.row[some]), self.stage, owner)
+            for some, owner in ((own, interface), (~own, None))
+        ]
+        self._write(draft, with_values(bound, drawn, rng), np.concatenate(rows))
+
+    def _write(self, draft: Draft, new: Table, rows: Ints) -> None:
+        file, names = self.who.file, self.who.columns
+        table, at = draft.tables[file], self.who.places[rows]
+        old = read_observations(table.renamed({"DV": names["DV"]}), limit_needed=False)
+        dv, limit, side = (new.numbers(name)[rows] for name in ("DV", "LLOQ", "CENS"))
+        columns = {names["DV"]: (old.value, np.fmax(dv, limit))}
+        if old.side.any() or side.any() or np.isfinite(limit).any():
+            columns[table.find("CENS") or "CENS"] = 1.0 * old.side, side + (dv < limit)
+            columns[table.find("LLOQ") or "LLOQ"] = old.lloq, limit
+        if self.bound.of_kind("cumulative").any():
+            times = optional_numbers(table, names["TIME"])
+            columns[names["TIME"]] = times, new.numbers("TIME")[rows]
+        for name, (values, drawn) in columns.items():
+            values[at] = drawn
+            table = table.with_column(name, values)
+        draft.tables[file] = table
+
+
+def measurements(stage: ModelStage, study: Study, who: Subjects, output: str) -> Measurements:
+    model = study.bound.model
+    bound = bind(model, simulation_design(classify(as_measured(study), model), model))
+    observations = model.spec.observations
+    link = Endpoint(observations[output].error) if stage.spec.kind == "response" else None
+    index = list(observations).index(output)
+    return Measurements(stage.name, stage.ensemble, who, bound, index, link)

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.chain_cases import Chain, chain
 from benchmarks.pk import one_sample, serial
 from benchmarks.species_cases import concentrations, events, responses
-from benchmarks.tables import cell, row, scores
+from benchmarks.tables import cell, needs_more_runs, row, scores
 from whereoff.chain import examination as chains
 from whereoff.patterns.verdict import worst
 from whereoff.readers.load import load, load_replicates
@@ -115,5 +115,7 @@ def rows(only):
         for name in filter(re.compile(only).search, cases):
             runs = 1000 if _MAIN.fullmatch(name) else 300
             found = rates(name, runs)
+            if cases is TRUE_MODELS and needs_more_runs(found["alarm"]):
+                found = rates(name, runs := 1000)
             cells = (cell(found[column], runs) for column in columns)
             yield row(title, "runs", *columns), row(name, f"{runs:,}", *cells)

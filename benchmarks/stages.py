@@ -15,7 +15,7 @@ from whereoff.chain.examination import examine, read_chain
 from whereoff.planning.chains.studies import chain_scored
 
 SEED, SIZE = 60, 5
-_RUNS = {"no fault": 1000, "no fault, sparse samples": 500, "adherence of 60% alone": 200}
+_RUNS = {"no fault": 1000, "no fault, sparse samples": 1000, "adherence of 60% alone": 200}
 CASES = {
     "no fault": {},
     "no fault, sparse samples": {"sparse": True},

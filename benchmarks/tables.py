@@ -26,6 +26,11 @@ def scores(title, run, runs):
     return pd.DataFrame(each(title, run, range(runs), inputs="benchmarks"))
 
 
+def needs_more_runs(false_alarms):
+    """A few hundred runs cannot tell such a rate from the limit of 7.5%."""
+    return false_alarms > 0.06
+
+
 def with_row(page, header, line):
     """The page with `line` in the table of this header, in place of the row of the same name."""
     lines = page.splitlines()

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import transport_cases as cases
 from benchmarks.pk import one_sample, serial
-from benchmarks.tables import cell, row, scores
+from benchmarks.tables import cell, needs_more_runs, row, scores
 from whereoff.engine.simulation import replicates
 from whereoff.model.model import read_model
 from whereoff.planning.harness import diagnosed, scored
@@ -122,6 +122,8 @@ def rows(only):
             n = 1000 if name in MAIN else 200 if name.endswith(" 2-fold") else 40
             n = max(n, 150) if own is TRUE_MODELS else n
             found = rates(name, n)
+            if own is TRUE_MODELS and needs_more_runs(found["alarm"]["mean"]):
+                found = rates(name, n := 1000)
             cells = (cell(*found[column]) for column in columns)
             yield row(title, "runs", *columns), row(name, f"{n:,}", *cells)
             if name == MAIN[0]:

@@ -271,7 +271,11 @@ def test_stages_that_do_not_fit_together_are_reported_before_any_fit(
 ):
     monkeypatch.setattr(uncertainty, "fit_stage", None)
     with pytest.raises(whereoff.InputError, match=message):
-        chain(edit, ("sd = 0.15\n", 'sd = 0.15\nunit = "mg/L"\n'))
+        chain(
+            edit,
+            ("sd = 0.15\n", 'sd = 0.15\nunit = "mg/L"\n'),
+            more=lambda tables: {"trial.csv": tables["trial.csv"].drop(columns="FORM")},
+        )
 
 
 def example(name):

@@ -30,12 +30,10 @@ def trials(model_file):
 
     def run(equation="y = EXPOSURE", error='"additive"\nsd = 1e-9', metric="AUC", **conduct):
         response = read_model(model_file(equation, f"[observations.y]\nerror = {error}"))
-        planned, actual = (
-            Practice(Conduct.model_validate({"timing": 240.0} | own)) for own in ({}, conduct)
-        )
+        actual = Practice(Conduct.model_validate({"timing": 240.0} | conduct))
         trial = Trial(
             [Arm(name="a", n=N, dose=100.0)],
-            planned,
+            240.0,
             response,
             "y",
             Kinetics(pk, "conc", metric, (216, 240)),
@@ -63,7 +61,12 @@ def agrees(found, mean, sd):
         ({"metric": "trough"}, 10 * np.exp(-2.4 * np.arange(1, 11)).sum(), 0),
         ({"adherence": 0.7}, 0.7 * AREAS.sum(), np.sqrt(0.21 * AREAS @ AREAS)),
         ({"dosing": {"share": 0.2, "factor": 0.5}}, 0.9 * AREAS.sum(), 0.2 * AREAS.sum()),
-        ({"timing": 264.0}, AREAS.sum() * np.exp(-2.4), 0),
+        ({"timing": 264.0}, AREAS.sum() + AREAS[-1] * np.exp(-2.4), 0),
+        (
+            {"timing": 243.0, "metric": "trough"},
+            10 * np.exp(-2.4 * np.arange(1, 11) - 0.3).sum(),
+            0,
+        ),
         (
             {"comedication": {"share": 0.5, "exposure": 2.0, "effect": 1.0}},
             1.5 * AREAS.sum() + 0.5,

@@ -24,6 +24,7 @@ ALIASES = {
     "CWRES": ("CWRESI",),
     "STUDY": ("STUDYID",),
     "WT": ("WGT", "WEIGHT"),
+    "ANALYSED": ("ANALYZED",),
     "REP": ("SIM.ID", "IREP", "NSIM", "REPLICATE", "DRAW", "SIM"),
 }
 """Each stands in, in this order, for a column that is absent."""

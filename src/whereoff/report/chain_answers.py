@@ -11,12 +11,17 @@ from whereoff.report.answers import Answer, endpoint_of
 from whereoff.report.sentences import describe, most_telling
 from whereoff.runtime.words import listing, number, span
 
+_IN_THE_OPENING = {
+    *("unit_error", "cancellation"),
+    *("not_simulated", "not_carried", "overruled", "cohort_differs"),
+}
+
 
 def chain_answer(result: ChainDiagnosis) -> Answer:
     details = [line for one in result.interfaces for line in _interface_lines(one, result)]
     details += [*_resimulation_lines(result), *_attribution_lines(result)]
     for caution in result.cautions:
-        if caution.code in ("unit_error", "cancellation", "not_simulated"):
+        if caution.code in _IN_THE_OPENING:
             details.append(f"{caution.where}: {caution.message[0].lower()}{caution.message[1:]}")
     return Answer(_chain_headline(result), details)
 
@@ -30,7 +35,7 @@ def _resimulation_lines(result: ChainDiagnosis) -> Iterator[str]:
     )
     start = "With what was observed upstream, the trial's result is"
     if not fitting:
-        yield f"{start} compatible with no scenario, so its conduct does not explain it."
+        yield f"{start} compatible with no scenario: its known conduct does not explain it."
     elif not others:
         yield f"{start} compatible with every scenario, the plan included."
     else:
@@ -91,8 +96,11 @@ def _interface_lines(one: InterfaceResult, result: ChainDiagnosis) -> Iterator[s
         and one.carry.inherited
         and one.carry.new
     ):
+        split = result.attribution
+        contrast = split and split.interface == one.name and split.of.endswith("control")
+        of = "the gap in its effect over the control" if contrast else "the mean residual"
         yield (
-            f"{one.name}: of the mean residual, {share(one.carry.inherited, one)} is inherited "
+            f"{one.name}: of {of}, {share(one.carry.inherited, one)} is inherited "
             f"and {share(one.carry.new, one)} is new."
         )
     if one.verdict != "consistent" and (deviations := [d for d in one.conduct if d.differs]):

@@ -73,3 +73,17 @@ class Endpoint:
             if self.error == "combined"
             else additive + proportional
         )
+
+
+@dataclass(frozen=True)
+class Shift:
+    """What is added to a response on its link scale. Both terms are by replicate."""
+
+    offset: Floats
+    tilt: Floats
+    reference: float = 1.0
+    """An exposure, or a dose."""
+
+    def __call__(self, draws: slice, effect: Floats) -> Floats:
+        """`effect` is how far each typical response lies from that at the reference."""
+        return self.offset[draws, None] + self.tilt[draws, None] * effect

@@ -1,13 +1,13 @@
 """How a trial is run: its stated conduct, with recorded values in the place of some of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
 from whereoff.readers.table import Table
-from whereoff.runtime.arrays import Bools, Floats, Ints
+from whereoff.runtime.arrays import Bools, Floats, Labels
 from whereoff.trial.spec import Conduct, Selective
 
 ITEMS = tuple(Conduct.model_fields)
@@ -16,38 +16,58 @@ ITEMS = tuple(Conduct.model_fields)
 @dataclass(frozen=True)
 class Practice:
     conduct: Conduct
-    recorded: Mapping[str, list[Floats]] = field(default_factory=dict)
-    """By item and then by arm, the values that subjects are drawn from."""
+    recorded: Mapping[str, Floats] = field(default_factory=dict)
+    """By item, each subject's own value. Who misses doses is often also who is lost."""
+    adherence: Floats | None = None
+    """Shares from another study, sorted, which subjects are drawn from."""
     subjects: Table | None = None
-    """Their covariates. The population item changes these too."""
+    """Covariates that subjects are drawn from."""
+    covariates: Mapping[str, Labels] = field(default_factory=dict)
+    """Each subject's own. The population item changes these two as well."""
 
     def taking(self, item: str, other: "Practice") -> "Practice":
         """With this one item as it is in the other."""
         recorded = {name: own for name, own in self.recorded.items() if name != item}
+        who = other if item == "population" else self
         return Practice(
             self.conduct.model_copy(update={item: getattr(other.conduct, item)}),
             recorded | ({item: other.recorded[item]} if item in other.recorded else {}),
-            other.subjects if item == "population" else self.subjects,
+            (other if item == "adherence" else self).adherence,
+            who.subjects,
+            who.covariates,
         )
 
-    def of_subjects(self, item: str, arm: Ints, uniform: Floats) -> Floats:
+    def of_subjects(self, item: str, uniform: Floats) -> Floats:
         """Each subject's value of an item, from its own uniform number."""
         if item in self.recorded:
-            found = np.empty(uniform.shape)
-            for i, values in enumerate(self.recorded[item]):
-                own = uniform[..., arm == i]
-                found[..., arm == i] = np.sort(values)[(own * len(values)).astype(int)]
-            return found
+            return np.broadcast_to(self.recorded[item], uniform.shape)
+        if item == "adherence" and self.adherence is not None:
+            return self.adherence[(uniform * len(self.adherence)).astype(int)]
         conduct = self.conduct
         if item == "dosing":
             return np.where(uniform < conduct.dosing.share, conduct.dosing.factor, 1.0)
-        stated = {"adherence": conduct.adherence.rate, "timing": conduct.timing or 0.0}
+        stated = {
+            "adherence": conduct.adherence.rate,
+            "timing": conduct.timing or 0.0,
+            "population": conduct.population.excluded,
+        }
         return np.full(
             uniform.shape, stated[item] if item in stated else getattr(conduct, item).share
         )
 
-    def with_recorded(self, item: str, values: list[Floats]) -> "Practice":
-        return replace(self, recorded={**self.recorded, item: values})
+    @property
+    def counts_doses(self) -> bool:
+        """A recorded share is what was taken. Drawn again as a rate, it would vary twice."""
+        recorded = "adherence" in self.recorded or self.adherence is not None
+        return recorded and self.conduct.adherence.run is None
+
+
+def some_doses(share: Floats, due: Bools, uniform: Floats, rounding: Floats) -> Bools:
+    """That share of each subject's doses, chosen by `uniform`, which has a number for each."""
+    count = (share * due.sum(axis=-1) + rounding).astype(int).clip(max=due.shape[-1])
+    order = np.where(due, uniform, 2)
+    last = np.take_along_axis(np.sort(order), (count - 1).clip(0)[..., None], axis=-1)
+    return (order <= last) & (count > 0)[..., None]
 
 
 def doses_taken(rate: Floats, run: float | None, uniform: Floats) -> Bools:

@@ -3,7 +3,7 @@
 Every scenario of a trial uses the same random numbers, so that their difference is not noise.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,8 +21,8 @@ from whereoff.runtime.arrays import Floats, Ints
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.seeds import generator
 from whereoff.trial.exposure import Meter, meter
-from whereoff.trial.outcomes import Endpoint
-from whereoff.trial.practice import Practice, doses_taken, selected
+from whereoff.trial.outcomes import Endpoint, Shift
+from whereoff.trial.practice import Practice, doses_taken, selected, some_doses
 from whereoff.trial.spec import MAX_DOSES, Arm, Selective
 
 _DOSES_AT_ONCE = 2_000_000
@@ -49,37 +49,40 @@ class Kinetics:
 class Scenario:
     practice: Practice
     exposure: Adjustment | None = None
-    link: Adjustment | None = None
-    """Of the response, on its link scale."""
+    link: Shift | None = None
 
 
 @dataclass(frozen=True)
 class Trial:
     arms: Sequence[Arm]
-    planned: Practice
+    timing: float
+    """Of the reading, as planned."""
     response: Model
     endpoint: str
     kinetics: Kinetics | None
     """Without it, the response model takes the mean dose taken as its DOSE."""
     columns: Mapping[str, float | str] = field(default_factory=dict)
     seed: int = 1
+    defaults: Mapping[str, float | str] = field(default_factory=dict)
+    """For columns that nothing else gives."""
 
     @cached_property
     def arm(self) -> Ints:
         return np.repeat(np.arange(len(self.arms)), [one.n for one in self.arms])
 
-    @cached_property
-    def doses(self) -> Ints:
-        """By arm."""
-        timing = self.planned.conduct.timing or 0
-        counts = [
-            one.doses or max(int(np.ceil(timing / one.interval - 1e-9)), 1) for one in self.arms
-        ]
-        if max(counts) > MAX_DOSES:
+    def doses(self, times: Floats) -> Ints:
+        """Arms by reading times: how many are due before each."""
+        # A visit that is a few hours late for a trough comes before that day's dose.
+        spare = 0.5 if self.kinetics and self.kinetics.metric == "trough" else 0.0
+        counts = np.empty((len(self.arms), len(times)), int)
+        for own, arm in zip(counts, self.arms, strict=True):
+            reach = np.maximum(np.minimum(times, self.timing), times - spare * arm.interval)
+            own[:] = np.ceil(reach / arm.interval - 1e-9).clip(1, arm.doses)
+        if counts.max() > MAX_DOSES:
             raise InputError(
-                f"an arm has {max(counts):,} doses, more than the limit of {MAX_DOSES:,}."
+                f"an arm has {counts.max():,} doses, more than the limit of {MAX_DOSES:,}."
             )
-        return np.array(counts)
+        return counts
 
     def subjects(self, practice: Practice) -> Table:
         """One row each. The same virtual subjects take part in every trial."""
@@ -92,7 +95,8 @@ class Trial:
                 columns=["EVID", "MDV", "RATE", "SS", "CMT", "DVID", "N"], errors="ignore"
             )
         table = from_frame(frame.assign(ID=np.arange(len(frame)) + 1), "the trial's subjects")
-        stated = [{**self.columns, **one.columns} for one in self.arms]
+        lacking = {name: value for name, value in self.defaults.items() if not table.has(name)}
+        stated = [{**lacking, **self.columns, **one.columns} for one in self.arms]
         for name in dict.fromkeys(name for own in stated for name in own):
             mine = table.cells(name) if table.has(name) else [None] * len(table)
             table = table.with_column(
@@ -102,6 +106,8 @@ class Trial:
                     for own, old in zip((stated[i] for i in self.arm), mine, strict=True)
                 ],
             )
+        for name, own in practice.covariates.items():
+            table = table.with_column(name, own)
         by_arm = {"ARM": [one.name for one in self.arms], "DOSE": [one.dose for one in self.arms]}
         for name, values in by_arm.items():
             table = table.with_column(name, np.array(values, object)[self.arm])
@@ -113,11 +119,10 @@ class Layout:
 
     def __init__(self, trial: Trial, practice: Practice) -> None:
         self.trial, self.subjects = trial, trial.subjects(practice)
-        planned = trial.planned.conduct.timing or 0.0
-        recorded = np.concatenate(
-            practice.recorded.get("timing", [np.array([practice.conduct.timing or planned])])
-        )
+        planned = trial.timing
+        recorded = practice.recorded.get("timing", np.array([practice.conduct.timing or planned]))
         self.times = np.unique(np.quantile(recorded, (np.arange(_READ_TIMES) + 0.5) / _READ_TIMES))
+        self.doses = trial.doses(self.times)
         self.active = np.array([one.dose > 0 for one in trial.arms])[trial.arm]
         self.meter = self._meter(planned) if trial.kinetics and self.active.any() else None
         n, model = len(trial.arm), trial.response
@@ -141,17 +146,15 @@ class Layout:
         trial, kinetics = self.trial, self.trial.kinetics
         assert kinetics is not None
         table, arm = self.subjects.take(self.active), trial.arm[self.active]
-        regimen = {
+        regimen: dict[str, Any] = {
             "AMT": [one.dose for one in trial.arms],
             "II": [one.interval for one in trial.arms],
-            "ADDL": trial.doses - 1,
+            "ADDL": self.doses[:, -1] - 1,
+            "TIME": 0.0,
+            "EVID": 1,
         }
-        for name, values in {
-            **regimen,
-            "TIME": 0.0 * trial.doses,
-            "EVID": 1 + 0 * trial.doses,
-        }.items():
-            table = table.with_column(name, np.array(values)[arm])
+        for name, values in regimen.items():
+            table = table.with_column(name, np.broadcast_to(values, len(trial.arms))[arm])
         start, end = kinetics.window
         # A window that ends with the trial moves with the reading; an earlier one stays.
         moves = (
@@ -182,34 +185,29 @@ def simulate(
     """One trial for each draw of the ensembles, under each scenario."""
     layouts: dict[object, Layout] = {}
     keys = [
-        (id(s.practice.subjects), s.practice.conduct.timing, id(s.practice.recorded.get("timing")))
-        for s in scenarios
+        (id(one.subjects), id(one.covariates), one.conduct.timing, id(one.recorded.get("timing")))
+        for one in (scenario.practice for scenario in scenarios)
     ]
     for key, scenario in zip(keys, scenarios, strict=True):
         layouts[key] = layouts.get(key) or Layout(trial, scenario.practice)
     parts: list[list[Results]] = [[] for _ in scenarios]
-    for batch in _batches(trial, kinetics, response):
+    doses = max(int(one.doses.max()) for one in layouts.values())
+    step, k = max(_DOSES_AT_ONCE // (len(trial.arm) * doses), 1), len(response.draws)
+    for start in range(0, k, step):
+        batch = _Batch(trial, kinetics, response, slice(start, min(start + step, k)), doses)
         for own, key, scenario in zip(parts, keys, scenarios, strict=True):
             own.append(batch.run(layouts[key], scenario))
     return [Results(*map(np.vstack, zip(*own, strict=True))) for own in parts]
-
-
-def _batches(trial: Trial, kinetics: Ensemble | None, response: Ensemble) -> Iterator["_Batch"]:
-    step = max(_DOSES_AT_ONCE // (len(trial.arm) * trial.doses.max()), 1)
-    for start in range(0, len(response.draws), step):
-        yield _Batch(
-            trial, kinetics, response, slice(start, min(start + step, len(response.draws)))
-        )
 
 
 class _Batch:
     """Some trials, with their random numbers."""
 
     def __init__(
-        self, trial: Trial, kinetics: Ensemble | None, response: Ensemble, draws: slice
+        self, trial: Trial, kinetics: Ensemble | None, response: Ensemble, draws: slice, doses: int
     ) -> None:
         self.trial, self.kinetics, self.response, self.draws = trial, kinetics, response, draws
-        self.shape = (draws.stop - draws.start, len(trial.arm))
+        self.shape, self.doses = (draws.stop - draws.start, len(trial.arm)), doses
         self.endpoint = Endpoint(trial.response.spec.observations[trial.endpoint].error)
         self._uniforms: dict[str, Floats] = {}
         self._exposures: dict[tuple[object, ...], Floats] = {}
@@ -219,7 +217,7 @@ class _Batch:
 
     def uniform(self, purpose: str) -> Floats:
         if purpose not in self._uniforms:
-            rng, doses = self._rng(purpose), (*self.shape, self.trial.doses.max())
+            rng, doses = self._rng(purpose), (*self.shape, self.doses)
             self._uniforms[purpose] = (
                 rng.random(doses, np.float32)
                 if purpose == "doses"
@@ -231,24 +229,32 @@ class _Batch:
         practice, conduct = scenario.practice, scenario.practice.conduct
 
         def value(item: str) -> Floats:
-            return practice.of_subjects(item, self.trial.arm, self.uniform(f"value of {item}"))
+            return practice.of_subjects(item, self.uniform(f"value of {item}"))
 
         def chosen(item: str, rule: Selective, outcome: Floats) -> np.ndarray:
             binary = self.endpoint.error in ("binary", "tte")
             return selected(rule, value(item), outcome, binary, self.uniform(item))
 
-        due = np.arange(self.trial.doses.max()) < self.trial.doses[self.trial.arm, None]
-        taken = doses_taken(value("adherence"), conduct.adherence.run, self.uniform("doses")) & due
         read = np.abs(value("timing")[..., None] - layout.times).argmin(axis=-1)
+        count = layout.doses[self.trial.arm, read]
+        due = np.arange(self.doses) < count[..., None]
+        taken = due & (
+            some_doses(value("adherence"), due, self.uniform("doses"), self.uniform("rounding"))
+            if practice.counts_doses
+            else doses_taken(value("adherence"), conduct.adherence.run, self.uniform("doses"))
+        )
         other = self.uniform("comedication") < value("comedication")
         dosing = (
             conduct.dosing,
             conduct.adherence,
+            id(practice.adherence),
             *(id(practice.recorded.get(item)) for item in ("dosing", "adherence")),
         )
 
         def outcome(taken: np.ndarray, key: object, shift: Floats | float) -> Floats:
-            exposure = self._exposure(layout, taken, value("dosing"), (id(layout), *dosing, key))
+            exposure = self._exposure(
+                layout, taken, count, value("dosing"), (id(layout), *dosing, key)
+            )
             exposure = np.take_along_axis(exposure, read[..., None], axis=-1)[..., 0]
             exposure = exposure * np.where(other, conduct.comedication.exposure, 1)
             return self._outcome(
@@ -262,15 +268,13 @@ class _Batch:
         )
         stops = lost.any() and conduct.missingness.counts_as == "observed"
         if stops:
-            last = self.uniform("stopping") * self.trial.doses[self.trial.arm]
-            taken = taken & ~(lost[..., None] & (np.arange(due.shape[1]) > last[..., None]))
+            last = self.uniform("stopping") * count
+            taken = taken & ~(lost[..., None] & (np.arange(self.doses) > last[..., None]))
         if stops or (rescued.any() and conduct.rescue.effect):
             found = outcome(taken, object() if stops else None, rescued * conduct.rescue.effect)
-        analysed = self.uniform("population") >= conduct.population.excluded
+        analysed = self.uniform("population") >= value("population")
         if conduct.population.least_adherence:
-            analysed &= (
-                taken.sum(axis=-1) >= conduct.population.least_adherence * due.sum(axis=-1) - 1e-9
-            )
+            analysed &= taken.sum(axis=-1) >= conduct.population.least_adherence * count - 1e-9
         for rule, who in ((conduct.missingness, lost), (conduct.rescue, rescued)):
             if isinstance(rule.counts_as, float):
                 found = np.where(who, rule.counts_as, found)
@@ -286,14 +290,14 @@ class _Batch:
         )
 
     def _exposure(
-        self, layout: Layout, taken: np.ndarray, dosing: Floats, key: tuple[object, ...]
+        self, layout: Layout, taken: np.ndarray, due: Ints, dosing: Floats, key: tuple[object, ...]
     ) -> Floats:
         """Trials by subjects by reading times."""
         if key in self._exposures:
             return self._exposures[key]
         trial, found = self.trial, np.zeros((*self.shape, len(layout.times)))
         if trial.kinetics is None:
-            mean = taken.sum(axis=-1) / trial.doses[trial.arm] * dosing
+            mean = taken.sum(axis=-1) / due * dosing
             found += (mean * np.array([one.dose for one in trial.arms])[trial.arm])[..., None]
         elif layout.meter and self.kinetics:
             predictor, active = Predictor(self.kinetics, layout.meter.bound), layout.active
@@ -314,17 +318,23 @@ class _Batch:
             EXPOSURE if self.trial.kinetics else "DOSE",
         )
         eta = predictor.random_effects(self.shape[0], self._rng("response"))
-        columns = {name: exposure} if name in self.trial.response.covariates else {}
-        values = predictor(eta, self.response.draws[self.draws], columns).reshape(*self.shape, -1)
-        values = values.cumsum(axis=-1) if self.endpoint.error == "tte" else values
-        mean = np.take_along_axis(values, read[..., None], axis=-1)[..., 0]
+
+        def mean_at(exposure: Floats, eta: Floats, draws: Floats | None) -> Floats:
+            columns = {name: exposure} if name in self.trial.response.covariates else {}
+            values = predictor(eta, draws, columns).reshape(*self.shape, -1)
+            values = values.cumsum(axis=-1) if self.endpoint.error == "tte" else values
+            return np.take_along_axis(values, read[..., None], axis=-1)[..., 0]
+
+        mean = mean_at(exposure, eta, self.response.draws[self.draws])
         self.endpoint.check(mean, self.trial.response)
-        if scenario.link or shift.any():
-            link = self.endpoint.link(mean)
-            mean = self.endpoint.mean(
-                (scenario.link(layout.subjects, self.draws, link) if scenario.link else link)
-                + shift
+        if link := scenario.link:
+            own, usual = (
+                self.endpoint.link(mean_at(one, 0 * eta, None))
+                for one in (exposure, np.full(self.shape, link.reference))
             )
+            shift = shift + link(self.draws, own - usual)
+        if shift.any():
+            mean = self.endpoint.mean(self.endpoint.link(mean) + shift)
         errors = layout.response.population.error_terms(predictor.truth.errors)[
             :: len(layout.times)
         ]

@@ -13,9 +13,10 @@ from whereoff.estimation.conditional import Conditional, conditional
 from whereoff.estimation.ensemble import Ensemble, Predictor
 from whereoff.estimation.study import prepare
 from whereoff.model.model import Model
+from whereoff.readers.observations import optional_numbers
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats
-from whereoff.trial.exposure import meter
+from whereoff.trial.exposure import first_doses, meter
 
 _FLOOR = 1e-300
 
@@ -30,6 +31,13 @@ class Cohort:
         self.meter = meter(self.rows, model, output, metric, [window])
         self.study = prepare(table, model, TOLERANCE) if sampled else None
         self.first = np.unique(self.rows.subject, return_index=True)[1]
+
+    @property
+    def end(self) -> float:
+        """The last hour that any subject's rows reach, from its first dose."""
+        rows = self.rows
+        interval, more = (np.nan_to_num(optional_numbers(rows.table, n)) for n in ("II", "ADDL"))
+        return float(np.nanmax(rows.time + interval * (more + 1) - first_doses(rows)[rows.subject]))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A trial's practice as planned and as run: from its stage, its interface, and its records."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +11,21 @@ from whereoff.chain.conduct import Audited
 from whereoff.chain.inputs import Files
 from whereoff.chain.spec import Deviation, Interface
 from whereoff.chain.stage_spec import Stage
+from whereoff.patterns.findings import Caution
+from whereoff.readers.cells import label_key
 from whereoff.readers.table import Table
 from whereoff.runtime.errors import InputError
+from whereoff.runtime.words import number
 from whereoff.trial import audit
 from whereoff.trial.practice import ITEMS, Practice
+from whereoff.trial.records import Records, shares_of
+from whereoff.trial.simulator import Trial
 from whereoff.trial.spec import Conduct
+
+_AT_RANDOM = (
+    "Whether an outcome is missing is taken not to depend on that outcome. If it may, state "
+    "missingness.odds."
+)
 
 
 @dataclass(frozen=True)
@@ -24,46 +35,85 @@ class Audit:
     items: list[Audited]
     idle: list[str]
     """Items that differ, but that nothing says how to simulate."""
+    overruled: list[str]
+    """Items that were stated otherwise than the records show."""
 
     @property
     def deviations(self) -> list[str]:
         return [one.item for one in self.items if one.differs and one.item not in self.idle]
 
+    @property
+    def assumptions(self) -> list[str]:
+        rule = self.actual.conduct.missingness
+        lost = np.any(self.actual.recorded.get("missingness", rule.share))
+        return [_AT_RANDOM] * bool(lost and rule.odds == 1)
+
+    def cautions(self, where: str) -> list[Caution]:
+        idle = "The trial differs in {}, but nothing says what that does, so it was not simulated."
+        overruled = "The records show another {} than the chain file states. Theirs was simulated."
+        return [
+            *(Caution("not_simulated", where, idle.format(item)) for item in self.idle),
+            *(Caution("overruled", where, overruled.format(item)) for item in self.overruled),
+        ]
+
 
 def audited(
-    stage: Stage, spec: Interface, records: Table | None, outcome: str, files: Files
+    stage: Stage, spec: Interface, trial: Trial, records: Records | None, files: Files
 ) -> Audit:
     on_interface = {one.item: one for one in stated.audit(spec.conduct)}
     plan, run, known = _of_interface(spec, stage)
-    planned = _practice(plan.updated(stage.planned), stage, files)
-    actual = _practice(planned.conduct.updated(run).updated(stage.actual), stage, files, planned)
-    shown = [*known, *stage.actual.model_fields_set]
-    if records is not None:
-        actual, recorded = audit.from_records(records, stage.arms, actual, outcome)
-        shown += recorded
-    items, idle = [], []
+    planned = _practice(plan.updated(stage.planned), files)
+    actual = told = _practice(planned.conduct.updated(run).updated(stage.actual), files)
+    said, others = {*known, *stage.actual.model_fields_set}, None
+    if records:
+        own, given = records.covariates(), trial.subjects(planned)
+        planned = replace(planned, covariates={k: v for k, v in own.items() if not given.has(k)})
+        actual = replace(actual, recorded=audit.recorded(records, told.conduct), covariates=own)
+        others = _other_subjects(given, trial.subjects(actual), own)
+    items, idle, overruled = [], [], []
     for item in ITEMS:
-        if item in shown:
-            before, after = (
-                round(audit.level(one, item, stage.arms), 4) for one in (planned, actual)
-            )
-            rule = item in stage.actual.model_fields_set and _rule(planned, item) != _rule(
-                actual, item
-            )
-            differs = stated.differs(item, Deviation(planned=before, actual=after)) or rule
-            items.append(
-                on_interface[item] if item in known else Audited(item, before, after, differs)
-            )
-        elif item in on_interface:
+        before, as_told, after = (
+            round(audit.level(one, item, trial.arms), 4) for one in (planned, told, actual)
+        )
+        simulated = item in said or item in actual.recorded
+        was_given = as_told != before or item in known
+        if was_given and stated.differs(item, Deviation(planned=as_told, actual=after)):
+            overruled.append(item)
+        if item == "population" and others:
+            items.append(others)
+            continue
+        if item in on_interface and (item not in overruled if item in known else not simulated):
             items.append(on_interface[item])
-        if (
-            items
-            and items[-1].item == item
-            and items[-1].differs
-            and (item not in shown or _is_idle(actual.conduct, item))
-        ):
+        elif simulated:
+            rule = item in said and _rule(planned, item) != _rule(actual, item)
+            differs = stated.differs(item, Deviation(planned=before, actual=after)) or rule
+            items.append(Audited(item, before, after, differs))
+        else:
+            continue
+        if items[-1].differs and (not simulated or _is_idle(actual.conduct, item)):
             idle.append(item)
-    return Audit(planned, actual, items, idle)
+    return Audit(planned, actual, items, idle, overruled)
+
+
+def _other_subjects(planned: Table, actual: Table, covariates: Iterable[str]) -> Audited | None:
+    """By the first covariate whose mean, or the share of one of whose labels, is another."""
+    for name in filter(planned.has, covariates):
+        if planned.is_numeric(name) and actual.is_numeric(name):
+            means = {
+                f"mean {name}": [float(np.nanmean(one.numbers(name))) for one in (planned, actual)]
+            }
+        else:
+            cells = [
+                [label_key(str(cell)) for cell in one.labels(name)] for one in (planned, actual)
+            ]
+            means = {
+                f"share of {name} {label}": [own.count(label) / len(own) for own in cells]
+                for label in dict.fromkeys(cells[1])
+            }
+        for what, (before, after) in means.items():
+            if stated.differs("population", Deviation(planned=before, actual=after)):
+                return Audited("population", number(before), f"{what} {number(after)}", True)
+    return None
 
 
 def _rule(practice: Practice, item: str) -> object:
@@ -113,22 +163,9 @@ def _of_interface(spec: Interface, stage: Stage) -> tuple[Conduct, Conduct, list
         ) from error
 
 
-def _practice(
-    conduct: Conduct, stage: Stage, files: Files, earlier: Practice | None = None
-) -> Practice:
-    practice, adherence, subjects = (
-        Practice(conduct),
-        conduct.adherence,
-        conduct.population.subjects,
-    )
-    if subjects:
-        same = earlier is not None and earlier.conduct.population.subjects == subjects
-        practice = replace(
-            practice, subjects=earlier.subjects if earlier and same else files.dataset(subjects)
-        )
+def _practice(conduct: Conduct, files: Files) -> Practice:
+    adherence, subjects, shares = conduct.adherence, conduct.population.subjects, None
     if adherence.table and adherence.column:
-        shares = audit.shares_of(files.dataset(adherence.table), adherence.column)
-        practice = practice.with_recorded(
-            "adherence", [shares[np.isfinite(shares)]] * len(stage.arms)
-        )
-    return practice
+        shares = shares_of(files.dataset(adherence.table), adherence.column)
+        shares = np.sort(shares[np.isfinite(shares)])
+    return Practice(conduct, {}, shares, files.dataset(subjects) if subjects else None)

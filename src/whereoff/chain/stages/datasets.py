@@ -7,6 +7,7 @@ import pandas as pd
 
 from whereoff.chain.inputs import selected
 from whereoff.chain.stage_spec import Stage
+from whereoff.comparison.units import conversion, is_unit
 from whereoff.engine.events import event_codes
 from whereoff.model.model import Model
 from whereoff.readers.cells import label_key, tidy_label
@@ -60,10 +61,7 @@ def has_samples(table: Table, model: Model) -> bool:
     return any(label_key(label or "") in names for label in set(table.labels("DVID")[filled]))
 
 
-def check_columns(
-    table: Table, stage: Stage, model: Model, user: str, given: Sequence[str] = ()
-) -> None:
-    """`given` are the columns that the chain itself supplies."""
+def covariates(model: Model) -> list[str]:
     spec = model.spec
     needed = [name.partition("=")[0] for name in model.covariates]
     needed += [
@@ -73,10 +71,41 @@ def check_columns(
         if name and name != "DOSE"
     ]
     needed += ["WT"] * any(one.allometry is not None for one in spec.parameters.values())
-    needed += ["SPECIES"] * any(one.per_species for one in spec.parameters.values())
-    for name in needed:
+    return needed + ["SPECIES"] * any(one.per_species for one in spec.parameters.values())
+
+
+def check_columns(
+    table: Table, stage: Stage, model: Model, user: str, given: Sequence[str] = ()
+) -> None:
+    """`given` are the columns that the chain itself supplies."""
+    for name in covariates(model):
         if name not in given and not table.has(name):
             raise InputError(
                 f"stage {stage.name!r} needs the covariate {name}, and {user} does not give it. "
                 f"{suggest(name, table.columns)} A constant goes in columns = {{ {name} = ... }}."
             )
+
+
+def heading_unit(table: Table, column: str) -> str | None:
+    unit = table.unit(column) if table.has(column) else None
+    return unit if unit and is_unit(unit) else None
+
+
+def check_hours(table: Table, stage: Stage) -> None:
+    """Intervals and rates would need converting too, and their headings seldom say so."""
+    if (unit := heading_unit(table, "TIME")) and conversion(unit, "h") != 1:
+        raise InputError(
+            f"stage {stage.name!r} counts in hours, and {table.name} has TIME in {unit}."
+        )
+
+
+def check_unit(table: Table, column: str, stage: Stage, model: Model) -> None:
+    """Where a model reads the values as they stand."""
+    theirs = heading_unit(table, column)
+    ours = [one.unit for one in model.spec.observations.values() if one.unit and is_unit(one.unit)]
+    factors = {conversion(theirs, unit): unit for unit in ours} if theirs else {}
+    if 1 not in factors and (unit := next((factors[one] for one in factors if one), None)):
+        raise InputError(
+            f"stage {stage.name!r} is in {unit}, and {table.name} has {column} in {theirs}. "
+            "Convert one of them."
+        )

@@ -149,6 +149,7 @@ class ExposureLink:
         ours, theirs, spec = self.ours, self.theirs, self.spec
         assert theirs is not None
         table = theirs.view(whole, spec.where, whole.name)
+        datasets.check_unit(table, "DV", theirs.spec, theirs.model)
         sampled = self._cohort(theirs, spec.observed, table, True)
         virtual = ours and self._cohort(
             ours, spec.predicted, ours.view(whole, spec.where, whole.name), False

@@ -13,7 +13,6 @@ import pandas as pd
 from whereoff.readers.cells import label_key
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats
-from whereoff.trial.outcomes import Endpoint
 from whereoff.trial.simulator import Adjustment
 
 Level = Callable[[Table], Floats | float]
@@ -96,6 +95,11 @@ class Levels:
         last = self.observed[-1][1] if self.observed else no_change
         return self.stages.setdefault(stage, (last, len(self.observed)))[0]
 
+    def add(self, name: str, gap: Floats) -> None:
+        """A further error of all subjects alike, by replicate."""
+        last = self.observed[-1][1] if self.observed else no_change
+        self.observed.append((name, added(last, lambda table: np.tile(gap, (len(table), 1)))))
+
     def rungs(self, stage: str) -> list[tuple[str, Level]]:
         """What turns the stage's exposure into the first prediction, then into each observed."""
         own = self.of(stage)
@@ -114,37 +118,5 @@ def as_adjustment(level: Level) -> Adjustment:
     def adjust(subjects: Table, draws: slice, exposure: Floats) -> Floats:
         logs = level(subjects)
         return exposure * np.exp(logs[:, draws].T) if isinstance(logs, np.ndarray) else exposure
-
-    return adjust
-
-
-def recalibration(endpoint: Endpoint, observed: Floats, draws: Floats, size: Floats) -> Adjustment:
-    """An offset and a slope on the link scale, by which the response model meets what was seen.
-
-    `size` is the number of subjects in each row.
-    """
-    if endpoint.link_name == "identity" or endpoint.error == "lognormal":
-        observed, draws = endpoint.link(observed), endpoint.link(draws)
-        link = mean = draws.mean(axis=1)
-        slope, variance = np.ones(len(link)), draws.var(axis=1)
-    else:
-        mean = draws.mean(axis=1).clip(1e-3, 1 - 1e-3 if endpoint.error == "binary" else None)
-        link = endpoint.link(mean)
-        slope = mean * (1 - mean) if endpoint.error == "binary" else mean
-        variance = slope / size
-    centre, varies = (
-        link.mean(),
-        link.std() > 0.3 * np.sqrt(np.median(variance / slope**2) / len(link)) and len(link) > 2,
-    )
-    terms = np.column_stack([np.ones(len(link)), (link - centre) * varies])
-    weight = slope**2 / np.maximum(variance, 1e-300)
-    smoother = np.linalg.pinv(terms.T * weight @ terms) @ (terms.T * weight / slope)
-    fitted = smoother @ (observed - mean)
-    for _ in range(30 * (mean is not link)):
-        fitted = (fitted + smoother @ (observed - endpoint.mean(link + terms @ fitted))).clip(-5, 5)
-    offset, tilt = fitted[:, None] - smoother @ (draws - mean[:, None])
-
-    def adjust(_: Table, some: slice, values: Floats) -> Floats:
-        return values + offset[some, None] + tilt[some, None] * (values - centre)
 
     return adjust

@@ -10,11 +10,13 @@ from whereoff.chain.spec import Interface, Side
 from whereoff.chain.stages.levels import Levels
 from whereoff.chain.stages.models import ModelStage
 from whereoff.comparison.target import Target, match_targets
+from whereoff.patterns.findings import Caution
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Ints
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.seeds import generator
-from whereoff.trial.simulator import Adjustment
+from whereoff.runtime.words import listing
+from whereoff.trial.outcomes import Shift
 
 JOINT = ("joint",)
 """The name of the replicates that every stage shares."""
@@ -27,12 +29,23 @@ class Context:
     seed: int
     stages: Mapping[str, ModelStage]
     exposure: dict[str, Levels] = field(default_factory=dict)
-    response: dict[str, list[tuple[str, Adjustment]]] = field(default_factory=dict)
+    response: dict[str, list[tuple[str, Shift]]] = field(default_factory=dict)
     """By stage: each interface's recalibration of it."""
 
     def levels(self, metric: str) -> Levels:
         """An error in a peak need not be one in an area, so each metric carries its own."""
         return self.exposure.setdefault("AUC" if metric == "average" else metric, Levels())
+
+    def not_carried(self, stage: ModelStage, where: str) -> list[Caution]:
+        """If all that was seen of the exposure upstream is in another metric than the stage's."""
+        seen = [metric for metric, levels in self.exposure.items() if levels.observed]
+        if not (stage.kinetics and seen) or self.levels(stage.kinetics.metric).observed:
+            return []
+        message = (
+            f"Stage {stage.name!r} takes the {stage.kinetics.metric}, and only the {listing(seen)} "
+            "was compared upstream. An error in exposure therefore counts as new here."
+        )
+        return [Caution("not_carried", where, message)]
 
     def rng(self, *purpose: str) -> np.random.Generator:
         return generator(self.seed, "stages", *purpose)

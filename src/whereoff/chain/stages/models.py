@@ -9,8 +9,9 @@ from whereoff.chain.inputs import Files
 from whereoff.chain.stage_spec import Stage
 from whereoff.chain.stages import datasets, uncertainty
 from whereoff.chain.stages.cohort import Cohort, Exposures
+from whereoff.chain.stages.imported import imported
 from whereoff.chain.stages.uncertainty import StageFit
-from whereoff.comparison.target import Target, Window
+from whereoff.comparison.target import Target, Window, show
 from whereoff.comparison.units import conversion
 from whereoff.engine.layout import input_names
 from whereoff.engine.solver import TOLERANCE
@@ -25,6 +26,7 @@ from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError, prefixed, suggest
 from whereoff.runtime.progress import report
 from whereoff.runtime.seeds import generator
+from whereoff.runtime.words import listing
 from whereoff.trial.exposure import metric_of, unit_of
 from whereoff.trial.simulator import EXPOSURE, Kinetics
 
@@ -54,9 +56,7 @@ class ModelStage:
         self._rng = generator(seed, "values", spec.name)
         self._imported = None
         if spec.estimates:
-            self._imported = uncertainty.imported(
-                spec, self.model, files.fit(spec.estimates), k, self._rng
-            )
+            self._imported = imported(spec, self.model, files.fit(spec.estimates), k, self._rng)
         self._data = self._laid_out(files.dataset(spec.data)) if spec.data else None
 
     def observation(self, wanted: str | None) -> str:
@@ -90,6 +90,7 @@ class ModelStage:
         source = self.source if self.source and not table.has(EXPOSURE) else None
         table = datasets.seen_by([self.spec, *([source.spec] if source else [])], table, where)
         datasets.check_columns(table, self.spec, self.model, user, [EXPOSURE] * bool(source))
+        datasets.check_hours(table, self.spec)
         if source:
             datasets.check_columns(table, source.spec, source.model, user)
             if not table.has("AMT"):
@@ -97,21 +98,41 @@ class ModelStage:
                     f"stage {source.name!r} needs doses, and {user} has neither a column "
                     f"AMT nor one named {EXPOSURE}."
                 )
-        return table
+        return table if source else self._with_own_exposure_unit(table)
+
+    def _with_own_exposure_unit(self, table: Table) -> Table:
+        source, wanted, theirs = (
+            self.source,
+            self.spec.exposure,
+            datasets.heading_unit(table, EXPOSURE),
+        )
+        if not (source and wanted and self.kinetics and theirs):
+            return table
+        ours = wanted.unit or unit_of(self.kinetics.metric, source.model, source.output) or theirs
+        if (factor := conversion(theirs, ours)) is None:
+            raise InputError(
+                f"stage {self.name!r} takes its exposure in {ours}, and {table.name} has it in "
+                f"{theirs}, which do not convert."
+            )
+        converted = table.with_column(EXPOSURE, factor * table.numbers(EXPOSURE))
+        return converted.with_units({EXPOSURE: ours})
 
     def cohort(self, table: Table) -> Cohort | None:
         """None where the table gives the exposures, or the model takes none."""
-        if self.kinetics is None or table.has(EXPOSURE):
+        one, source = self.kinetics, self.source
+        if one is None or source is None or table.has(EXPOSURE):
             return None
-        one = self.kinetics
-        return Cohort(
-            table,
-            one.model,
-            one.output,
-            one.metric,
-            one.window,
-            datasets.has_samples(table, one.model),
-        )
+        if sampled := datasets.has_samples(table, one.model):
+            datasets.check_unit(table, "DV", source.spec, one.model)
+        found = Cohort(table, one.model, one.output, one.metric, one.window, sampled)
+        # An area or a peak from the first dose on may be meant to run to infinity.
+        whole = one.window[0] == 0 and one.metric in ("AUC", "Cmax")
+        if not whole and 0 < 1.05 * found.end < one.window[1]:
+            raise InputError(
+                f"stage {self.name!r} takes the exposure over {show(one.window)}, and the doses "
+                f"and outcomes of {table.name} end at {found.end:g} h."
+            )
+        return found
 
     def study(self, table: Table) -> Study:
         """A response model's exposure is 0 here, and is added for each replicate."""
@@ -126,6 +147,7 @@ class ModelStage:
 
     def _laid_out(self, whole: Table) -> tuple[Table, Study, Cohort | None]:
         table = self.view(whole, self.spec.where, whole.name)
+        datasets.check_unit(table, "DV", self.spec, self.model)
         return table, self.study(table), self.cohort(table)
 
     @property
@@ -221,10 +243,11 @@ class ModelStage:
                 f"of its fixed effects{paired}."
             )
         if self.spec.estimates:
+            exact = np.array(self.ensemble.names)[~self.ensemble.draws.any(axis=0)].tolist()
             return (
-                f"Stage {self.name!r} takes {', '.join(self.ensemble.names)} and their "
+                f"Stage {self.name!r} takes {', '.join(self.ensemble.values)} and their "
                 f"uncertainty from {self.spec.estimates}."
-            )
+            ) + (f" With no error there, {listing(exact)} count as exact." if exact else "")
         stated = f"the priors of {', '.join(self.ensemble.names)}" if self.ensemble.names else None
         return f"Stage {self.name!r} has its file's values" + (
             f", as uncertain as {stated} say." if stated else ", held fixed."

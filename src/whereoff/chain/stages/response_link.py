@@ -11,20 +11,25 @@ from whereoff.chain.pairs import Pairs, pair_up
 from whereoff.chain.runs import ExposureError, Run, Rung, middle_95, two_sided
 from whereoff.chain.sides import Values, from_draws
 from whereoff.chain.spec import Interface
-from whereoff.chain.stages import spread
+from whereoff.chain.stages import datasets, spread
 from whereoff.chain.stages.cohort import Exposures
-from whereoff.chain.stages.levels import as_adjustment, recalibration
+from whereoff.chain.stages.levels import as_adjustment
 from whereoff.chain.stages.links import JOINT, Context, check_targets, fields_of, one_target
+from whereoff.chain.stages.own_exposures import Own, own_exposures
+from whereoff.chain.stages.recalibration import recalibration
 from whereoff.comparison.target import Target
 from whereoff.estimation import terms
 from whereoff.estimation.ensemble import Predictor
+from whereoff.estimation.study import Study
+from whereoff.patterns.findings import Caution
 from whereoff.patterns.sample import PROBABILITY
 from whereoff.readers.observations import optional_numbers
 from whereoff.readers.table import from_frame
 from whereoff.runtime.arrays import Floats, dense_codes
 from whereoff.runtime.errors import InputError
+from whereoff.runtime.words import span
 from whereoff.trial.outcomes import Endpoint
-from whereoff.trial.simulator import EXPOSURE, Adjustment
+from whereoff.trial.simulator import EXPOSURE
 
 OWN_EXPOSURE = "the subjects' own exposures"
 _EVENT_BINS = 4
@@ -92,99 +97,90 @@ class ResponseLink:
         check_targets(spec, self.target, one_target(spec.observed, self.fields))
         self.spec = spec.model_copy(update={"id": spec.id or "ID"})
 
-    def _means(
-        self, exposure: Floats | None, link: Adjustment | None, typical: bool = False
-    ) -> Floats:
+    def _means(self, exposure: Floats | None, study: Study, typical: bool = False) -> Floats:
         """Replicates by rows. With `typical`, at the estimates and with no random effects."""
-        predictor = Predictor(self.stage.ensemble, self.study.bound)
-        eta = predictor.random_effects(
-            1 if typical else self.context.k, self.context.rng("response", self.spec.name)
-        ) * (not typical)
-        columns = {} if exposure is None else {EXPOSURE: exposure}
-        values = predictor(eta, None if typical else self.stage.ensemble.draws, columns)
-        mean = self.study.bound.noise(predictor.truth).centred(values[..., None])[
-            :, self.expected, 0
-        ]
-        self.endpoint.check(mean, self.stage.model)
-        return (
-            self.endpoint.mean(link(self.table, slice(None), self.endpoint.link(mean)))
-            if link
-            else mean
+        predictor = Predictor(self.stage.ensemble, study.bound)
+        k = self.context.k if not typical else 1 if exposure is None else len(exposure)
+        eta = predictor.random_effects(k, self.context.rng("response", self.spec.name))
+        values = predictor(
+            eta * (not typical),
+            None if typical else self.stage.ensemble.draws,
+            {} if exposure is None else {EXPOSURE: exposure},
         )
+        mean = study.bound.noise(predictor.truth).centred(values[..., None])[:, self.expected, 0]
+        self.endpoint.check(mean, self.stage.model)
+        return mean
 
-    def _exposures(self) -> tuple[list[tuple[str, Floats | None]], Floats | None, float]:
-        """Each rung's, by replicates and subjects; each subject's estimate; and their shrinkage."""
+    def _effects(self, exposure: Floats | None, reference: float) -> Floats:
+        """What a Shift takes. It is free of time at risk, covariates and random effects."""
+        table = datasets.with_numbers(self.table, {self._driver: reference})
+        own, usual = (
+            self.endpoint.link(self._means(*one, typical=True))
+            for one in ((exposure, self.study), (None, self.stage.study(table)))
+        )
+        return own - usual
+
+    @property
+    def _driver(self) -> str:
+        return EXPOSURE if self.cohort or self.table.has(EXPOSURE) else "DOSE"
+
+    def _exposures(self) -> tuple[list[tuple[str, Floats | None]], Own | None]:
+        """Each rung's, by replicates and subjects. Also the last, if the stage works them out."""
         stage, context, design = self.stage, self.context, self.study.bound.design
-        first = design.row[design.first[:-1]]
+        first, rng = design.row[design.first[:-1]], context.rng("exposure", self.spec.name)
         if not (self.cohort and stage.source and stage.kinetics):
             sd = np.nan_to_num(optional_numbers(self.table, f"{EXPOSURE}_SD"))[first]
             if not self.table.has(EXPOSURE) or not sd.any():
-                return [("", None)], None, 0.0
-            errors = sd * context.rng("exposure", self.spec.name).standard_normal(
-                (context.k, len(sd))
-            )
-            return [("", self.table.numbers(EXPOSURE)[first] * np.expm1(errors))], None, 0.0
+                return [("", None)], None
+            errors = sd * rng.standard_normal((context.k, len(sd)))
+            return [("", self.table.numbers(EXPOSURE)[first] * np.expm1(errors))], None
         exposures, subject = Exposures(self.cohort, stage.source.ensemble), design.subject_codes
-        subjects, factor = (
-            fields_of(self.table, first, design.rows.subject).whole,
-            stage.kinetics.factor,
-        )
-        population = (
-            exposures.drawn(exposures.population, context.rng("exposure", self.spec.name))[
-                :, subject
-            ]
-            * factor
-        )
+        who, factor = fields_of(self.table, first, design.rows.subject).whole, stage.kinetics.factor
+        population = exposures.drawn(exposures.population, rng)[:, subject] * factor
         levels = context.levels(stage.kinetics.metric).rungs(stage.source.name)
-        rungs = [
-            (name, as_adjustment(level)(subjects, slice(None), population))
-            for name, level in levels
-        ]
-        informed = exposures.own.informed[subject]
+        rungs = [(name, as_adjustment(one)(who, slice(None), population)) for name, one in levels]
+        last, informed = rungs[-1][1], exposures.own.informed[subject]
         if not informed.any():
-            return [*rungs], np.median(rungs[-1][1], axis=0), 0.0
-        own = (
-            exposures.drawn(exposures.own, context.rng("own exposure", self.spec.name))[:, subject]
-            * factor
+            return [*rungs], Own(last, np.median(last, axis=0), 0.0, None)
+        level = np.broadcast_to(np.transpose(levels[-1][1](who)), last.shape)
+        own = own_exposures(
+            exposures,
+            subject,
+            None if stage.source.spec.data == self.spec.table else level,
+            context.rng("own exposure", self.spec.name),
         )
-        given, prior = exposures.moments(exposures.own), exposures.moments(exposures.population)
-        estimate = np.where(
-            informed, np.exp(given.mean[subject]) * factor, np.median(rungs[-1][1], axis=0)
-        )
-        left = given.variance[subject][informed].sum() / max(
-            prior.variance[subject][informed].sum(), 1e-300
-        )
-        return (
-            [*rungs, (OWN_EXPOSURE, np.where(informed, own, rungs[-1][1]))],
-            np.where(estimate > 1e-200, estimate, 0),
-            float(100 * (1 - np.sqrt(max(1 - left, 0)))),
-        )
+        if own.gap is not None:
+            context.levels(stage.kinetics.metric).add(OWN_EXPOSURE, own.gap)
+        draws = np.where(informed, own.draws * factor, last)
+        estimate = np.where(informed, own.estimate * factor, np.median(last, axis=0))
+        own = replace(own, draws=draws, estimate=np.where(estimate > 1e-200, estimate, 0))
+        return [*rungs, (OWN_EXPOSURE, draws)], own
 
     def run(self, _: Sequence[Run]) -> Run:
         context, stage, study, endpoint = self.context, self.stage, self.study, self.endpoint
-        (exposures, estimates, shrinkage), earlier = (
-            self._exposures(),
-            context.response.setdefault(stage.name, []),
-        )
-        means = [(name, self._means(exposure, None)) for name, exposure in exposures]
-        given = len(means) - 1
-        means += [(name, self._means(exposures[-1][1], link)) for name, link in earlier]
+        (exposures, own), design = self._exposures(), study.bound.design
+        earlier = context.response.setdefault(stage.name, [])
+        means = [(name, self._means(exposure, study)) for name, exposure in exposures]
+        given, last, base = len(means) - 1, exposures[-1][1], means[-1][1]
+        for name, shift in earlier:
+            moved = shift(slice(None), self._effects(last, shift.reference))
+            means.append((name, endpoint.mean(endpoint.link(base) + moved)))
         subject, observed = (
-            study.bound.design.subject[self.seen],
-            study.observations.value[study.bound.design.row[self.seen]],
+            design.subject[self.seen],
+            study.observations.value[design.row[self.seen]],
         )
         fields, spec, size = self.fields, self.spec, study.bound.population.group_size[self.seen]
-        if estimates is not None:
-            fields = replace(fields, whole=fields.whole.with_column(EXPOSURE, estimates[subject]))
+        if own:
+            fields = replace(
+                fields, whole=fields.whole.with_column(EXPOSURE, own.estimate[subject])
+            )
         if fields.whole.has(EXPOSURE):
             spec = spec.model_copy(update={"by": list(dict.fromkeys([*spec.by, EXPOSURE]))})
+        drivers, cells = optional_numbers(fields.whole, self._driver), None
         if endpoint.error == "tte":
             fields, spec, cells = _event_cells(fields, spec)
-            observed, size, means = (
-                observed @ cells,
-                np.ones(cells.shape[1]),
-                [(name, mean @ cells) for name, mean in means],
-            )
+            observed, size = observed @ cells, np.ones(cells.shape[1])
+            means = [(name, mean @ cells) for name, mean in means]
         outcomes = [(name, self._outcomes(mean, size)) for name, mean in means]
         spec = judged_as(spec, endpoint, self.target, float(means[-1][1].mean()))
         sides = from_draws(outcomes[0][1], JOINT), Values(observed, np.zeros(len(observed)))
@@ -198,19 +194,24 @@ class ResponseLink:
             return Run(pairs, pairs, notes=notes)
         rungs = [Rung(name, spread.on_scale(pairs, draws)) for name, draws in outcomes]
         seen = pairs.observed.value[pairs.used]
-        earlier.append(
-            (
-                spec.name,
-                recalibration(endpoint, seen, outcomes[given][1][pairs.used], size[pairs.used]),
-            )
+        reference = float(np.median(drivers[drivers > 0])) if (drivers > 0).any() else 1.0
+        shift = recalibration(
+            endpoint,
+            base,
+            self._effects(last, reference),
+            reference,
+            lambda rows: (rows if cells is None else rows @ cells)[..., pairs.used],
+            seen,
+            outcomes[given][1][pairs.used],
+            size[pairs.used],
         )
+        earlier.append((spec.name, shift))
         uncertain = np.hstack([one.ensemble.draws for one in (stage, stage.source) if one])
         error = None
-        if shrinkage and estimates is not None and endpoint.error != "tte":
-            naive = self._means(estimates[None], None, typical=True)[0][pairs.used]
-            error = _exposure_error(
-                shrinkage, estimates[subject][pairs.used], naive, seen, outcomes[-1][1][pairs.used]
-            )
+        if own and own.shrinkage and endpoint.error != "tte":
+            naive = self._means(own.estimate[None], study, typical=True)[0][pairs.used]
+            estimates, draws = own.estimate[subject][pairs.used], outcomes[-1][1][pairs.used]
+            error = _exposure_error(own.shrinkage, estimates, naive, seen, draws)
             notes.append(
                 "Each subject's exposure is drawn from its conditional distribution, and "
                 "not taken as known."
@@ -222,6 +223,7 @@ class ResponseLink:
             rungs,
             spread.held_fixed(rungs[-1].draws, uncertain),
             notes=notes,
+            cautions=[*_cautions(spec.name, own), *context.not_carried(stage, spec.name)],
             exposure_error=error,
         )
 
@@ -240,6 +242,17 @@ class ResponseLink:
             study.observations.lloq[rows],
         )
         return np.fmax(self.endpoint.outcome(mean, errors[self.seen], uniform, size), limit).T
+
+
+def _cautions(where: str, own: Own | None) -> list[Caution]:
+    if own is None or own.gap is None:
+        return []
+    message = (
+        f"The cohort's own samples put its exposure at {span(*middle_95(np.exp(own.gap)))} times "
+        "what was expected of it. The response is judged over that range. Fit the PK stage to "
+        "these samples to narrow it."
+    )
+    return [Caution("cohort_differs", where, message)]
 
 
 def _event_cells(fields: Fields, spec: Interface) -> tuple[Fields, Interface, Floats]:

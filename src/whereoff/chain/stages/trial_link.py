@@ -22,14 +22,14 @@ from whereoff.chain.stages.models import check_population
 from whereoff.chain.stages.response_link import as_discrete, judged_as
 from whereoff.comparison.target import show
 from whereoff.patterns.family import ALPHA
-from whereoff.patterns.findings import Caution
 from whereoff.patterns.sample import PROBABILITY
-from whereoff.readers.table import Table, from_frame
+from whereoff.readers.table import from_frame
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.progress import report
 from whereoff.trial import audit
 from whereoff.trial.outcomes import Endpoint
+from whereoff.trial.records import arms_of, records_of
 from whereoff.trial.simulator import EXPOSURE, Layout, Scenario, Trial, simulate
 
 
@@ -51,30 +51,39 @@ class TrialLink:
                 f"stage {response.name!r} takes the exposure over "
                 f"{show(response.kinetics.window)}, and {user} reads its endpoint at {timing:g} h."
             )
-        records = context.files.dataset(stage.records) if stage.records else None
-        column = (
-            spec.observed.value
-            if spec.table is None and isinstance(spec.observed.value, str)
-            else "DV"
-        )
-        self.audit = audited(stage, spec, records, column, context.files)
-        columns = {**(source.spec.columns if source else {}), **response.spec.columns}
-        pool = self.audit.planned.subjects
-        columns = {
-            name: value for name, value in columns.items() if pool is None or not pool.has(name)
-        } | stage.columns
         output = response.observation(spec.predicted.output or response.output)
+        observation = response.model.spec.observations[output]
+        self.endpoint = Endpoint(observation.error)
+        self.is_share = observation.error in ("binary", "tte")
+        self.spec, stages = spec, [one for one in (source, response) if one]
+        own_results = spec.table is None and isinstance(spec.observed.value, str)
+        self.records = records = None
+        if stage.records:
+            self.records = records = records_of(
+                context.files.dataset(stage.records),
+                stage.arms,
+                str(spec.observed.value) if own_results else "DV",
+                observation.error == "tte",
+                [
+                    name
+                    for one in stages
+                    for name in datasets.covariates(one.model)
+                    if name not in (EXPOSURE, *audit.COLUMNS)
+                ],
+            )
         self.trial = Trial(
-            stage.arms,
-            self.audit.planned,
+            records.arms if records else stage.arms,
+            stage.planned.timing or 0,
             response.model,
             output,
             response.kinetics,
-            columns,
+            stage.columns,
             context.seed,
+            {name: value for one in stages for name, value in one.spec.columns.items()},
         )
+        self.audit = audited(stage, spec, self.trial, records, context.files)
         for practice in (self.audit.planned, self.audit.actual):
-            for one in filter(None, [source, response]):
+            for one in stages:
                 datasets.check_columns(
                     self.trial.subjects(practice),
                     one.spec,
@@ -82,19 +91,9 @@ class TrialLink:
                     user,
                     [EXPOSURE] * bool(source),
                 )
-        Layout(self.trial, self.audit.planned)
-        observation = response.model.spec.observations[output]
-        self.endpoint, self.is_share = (
-            Endpoint(observation.error),
-            observation.error in ("binary", "tte"),
-        )
-        self.spec = spec
-        self.fields, self.observed, self.n = (
-            self._of_records(records, column)
-            if spec.table is None and isinstance(spec.observed.value, str)
-            else self._of_table()
-        )
-        self.arm = audit.arms_of(self.fields.table, stage.arms)
+            Layout(self.trial, practice)
+        self.fields, self.observed, self.n = self._of_records() if own_results else self._of_table()
+        self.arm = arms_of(self.fields.table, stage.arms)
         self.fields.table.refuse(
             pd.Series(self.arm).duplicated().to_numpy(),
             "ARM",
@@ -137,51 +136,29 @@ class TrialLink:
         )
         return fields, values, n
 
-    def _of_records(self, records: Table | None, column: str) -> tuple[Fields, Values, Floats]:
-        """Each arm's mean, by the rules that the simulation follows."""
-        if records is None:
+    def _of_records(self) -> tuple[Fields, Values, Floats]:
+        if (records := self.records) is None:
             raise InputError(
                 "give the arms' results as a table, or subject-level records in stage "
                 f"{self.stage.name!r}."
             )
-        conduct, value = self.audit.actual.conduct, records.numbers(column)
-        records.refuse(
+        value = records.table.numbers(records.outcome)
+        records.table.refuse(
             self.is_share & np.isfinite(value) & ~np.isin(value, (0, 1)),
-            column,
+            records.outcome,
             "but this outcome is 0 or 1.",
         )
-        rescued = (
-            audit.flags_of(records, "RESCUE") == 1
-            if records.has("RESCUE")
-            else np.zeros(len(value), bool)
-        )
-        for rule, who in ((conduct.missingness, np.isnan(value)), (conduct.rescue, rescued)):
-            if rule.counts_as != "observed":
-                value = np.where(
-                    who, rule.counts_as if isinstance(rule.counts_as, float) else np.nan, value
-                )
-        if records.has("ANALYSED"):
-            value = np.where(audit.flags_of(records, "ANALYSED") == 1, value, np.nan)
-        elif conduct.population.least_adherence and records.has("ADHERENCE"):
-            value = np.where(
-                audit.shares_of(records, "ADHERENCE") >= conduct.population.least_adherence,
-                value,
-                np.nan,
-            )
-        by_arm = (
-            pd.Series(value)
-            .groupby(audit.arms_of(records, self.stage.arms))
-            .agg(["mean", "sem", "count"])
-        )
+        datasets.check_unit(records.table, records.outcome, self.response.spec, self.response.model)
+        by_arm = records.results(self.audit.actual.conduct)
         arms = [self.stage.arms[i] for i in by_arm.index]
         frame = pd.DataFrame(
             {
                 "ARM": [one.name for one in arms],
                 "DOSE": [one.dose for one in arms],
-                "N": by_arm["count"].to_numpy(),
+                "N": by_arm["count"].round().to_numpy(int),
             }
         )
-        fields = Fields(from_frame(frame, records.name), np.ones(len(arms), bool), {})
+        fields = Fields(from_frame(frame, records.table.name), np.ones(len(arms), bool), {})
         return (
             fields,
             Values(by_arm["mean"].to_numpy(), by_arm["sem"].fillna(0).to_numpy()),
@@ -228,7 +205,7 @@ class TrialLink:
             endpoint,
             PROBABILITY if self.is_share else "events",
         )
-        notes = [one.basis for one in (source, response) if one]
+        notes = [*(one.basis for one in (source, response) if one), *self.audit.assumptions]
         if not pairs.used.any():
             return Run(pairs, pairs, notes=notes, conduct=self.audit.items)
         run = results[rungs - 1]
@@ -237,18 +214,14 @@ class TrialLink:
             (name, spread.on_scale(pairs, own))
             for (name, _), own in zip(scenarios, means, strict=True)
         ]
-        noise = self._further_noise(pairs, fixed, means[rungs - 1].mean(axis=1))
+        sd = np.sqrt(np.nanmean(run.variance, axis=0))[self.arm]
+        noise = self._further_noise(pairs, fixed, sd, means[rungs - 1].mean(axis=1))
         weights, given = self._weights(pairs), rungs - 1 - bool(self.audit.items)
         named = [
             ("as planned", scaled[given][1]),
             *((f"{name} alone", own) for name, own in scaled[rungs:]),
         ]
         named += [("as run", scaled[rungs - 1][1])] * bool(self.audit.items)
-        idle = (
-            f"The trial differs in {item}, but nothing says what that does, so it was not "
-            "simulated."
-            for item in self.audit.idle
-        )
         relative = (
             means[rungs - 1].mean(axis=1)
             if pairs.comparison.scale == "log"
@@ -261,13 +234,13 @@ class TrialLink:
             np.hypot((fixed / relative)[pairs.used], noise.std(axis=1)),
             weights,
             notes,
-            [Caution("not_simulated", spec.name, message) for message in idle],
+            [*self.audit.cautions(spec.name), *context.not_carried(response, spec.name)],
             self.audit.items,
             [_resimulated(name, pairs, own + noise, weights) for name, own in named],
         )
 
-    def _further_noise(self, pairs: Pairs, fixed: Floats, predicted: Floats) -> Floats:
-        """Where an arm's own error is larger than that of its simulations."""
+    def _further_noise(self, pairs: Pairs, fixed: Floats, sd: Floats, predicted: Floats) -> Floats:
+        """Where an arm's own error is larger than that of its simulations. `sd` is a subject's."""
         factor = np.divide(
             pairs.observed.value,
             self.observed.value,
@@ -277,7 +250,9 @@ class TrialLink:
         own = (
             np.sqrt(predicted * (1 - predicted) / np.maximum(self.n, 1))
             if self.is_share
-            else self.observed.se * factor
+            else np.where(
+                self.observed.se > 0, self.observed.se * factor, sd / np.sqrt(np.maximum(self.n, 1))
+            )
         )
         more = np.sqrt(np.maximum(np.nan_to_num(own) ** 2 - fixed**2, 0)) / (
             predicted if pairs.comparison.scale == "log" else 1
@@ -289,7 +264,7 @@ class TrialLink:
 
     def _weights(self, pairs: Pairs) -> Floats:
         """The mean of the arms that have a dose, less the control arm if one is named."""
-        arms = [self.stage.arms[i] for i in self.arm[pairs.used]]
+        arms = [self.trial.arms[i] for i in self.arm[pairs.used]]
         control = np.array(
             [one.name.casefold() == str(self.stage.control).casefold() for one in arms]
         )

@@ -14,9 +14,9 @@ from whereoff.chain.stages.levels import Level, added, as_adjustment, no_change,
 from whereoff.estimation.ensemble import Ensemble
 from whereoff.planning.chains.measurements import Curves, Draft, Measurements
 from whereoff.planning.chains.rows import Link
-from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Bools, Floats, Ints
 from whereoff.trial.exposure import Meter
+from whereoff.trial.outcomes import Shift
 from whereoff.trial.practice import Practice
 from whereoff.trial.simulator import EXPOSURE, Scenario, Trial, simulate
 
@@ -157,9 +157,7 @@ class Arms:
         (source, stage), (kinetics, response) = self.stages, self.ensembles
         draft.effect[stage] = effect = draft.effect.get(stage, 0) + size
 
-        def moved(_: Table, __: slice, link: Floats) -> Floats:
-            return link + effect
-
+        moved = Shift(np.array([effect]), np.zeros(1))
         exposure = as_adjustment(draft.level(source)) if source else None
         (found,) = simulate(
             replace(self.trial, seed=draft.seed),

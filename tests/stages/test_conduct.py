@@ -1,0 +1,286 @@
+"""Trials and cohorts as they are really recorded, simulated here with a known truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import whereoff
+from tests.helpers import IV, codes, verdicts
+
+N = 300
+DOSE = np.repeat([0.0, 100], N)
+ARMS = pd.DataFrame({"ID": range(2 * N), "ARM": np.repeat(["placebo", "active"], N)})
+PK = f'''equations = """\n{IV}\n"""
+[parameters]
+CL = {{ value = 5.0, subject_sd = 0.3 }}
+V = 70.0
+[observations.conc]
+error = "lognormal"
+sd = 0.2
+unit = "mg/L"
+'''
+CHAIN = """draws = 400
+[[stage]]
+name = "PK"
+kind = "pk"
+model = "pk.toml"
+[[stage]]
+name = "ER"
+kind = "response"
+model = "er.toml"
+exposure = { stage = "PK", metric = "average", window = [216, 240], unit = "mg/L" }
+[[stage]]
+name = "Trial"
+kind = "trial"
+response = "ER"
+control = "placebo"
+arms = [{ name = "placebo", n = 300, dose = 0 }, { name = "active", n = 300, dose = 100 }]
+planned.timing = 240
+records = "trial"
+"""
+INTERFACES = {
+    "measured": 'table = "measured"\ncompare = "ratio"\n'
+    'predicted = { stage = "PK", metric = "AUC", window = [216, 240] }',
+    "cohort": 'table = "cohort"\npredicted.stage = "ER"',
+    "trial": 'predicted.stage = "Trial"',
+}
+
+
+def response(equation, error, parameters=""):
+    return f'equations = "y = {equation}"\n{parameters}\n[observations.y]\nerror = {error}'
+
+
+EMAX = response("10 + 20 * EXPOSURE / (1 + EXPOSURE)", '"additive"\nsd = 2.0')
+HAZARD = response("0.004 * exp(-0.8 * EXPOSURE)", '"tte"')
+
+
+@pytest.fixture
+def run(tmp_path):
+    def diagnose(*edits, er=EMAX, actual="", **tables):
+        chain = CHAIN + actual
+        for name in filter(tables.__contains__, INTERFACES):
+            chain += f'\n[[interface]]\nname = "{name}"\nobserved.value = "DV"\n{INTERFACES[name]}'
+        texts = {"chain.toml": chain, "pk.toml": PK, "er.toml": er}
+        for name, text in texts.items():
+            for old, new in edits:
+                text = text.replace(old, new)
+            (tmp_path / name).write_text(text)
+        return whereoff.diagnose_chain(tmp_path / "chain.toml", tables=tables).to_dict()
+
+    return diagnose
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def average(rng, dose=DOSE, taken=1.0, read=240.0, clearance=5.0):
+    """Over the day before the reading, with daily doses until then."""
+    cl = clearance * rng.lognormal(0, 0.3, len(dose))
+    since = np.reshape(read, (-1, 1)) - 24.0 * np.arange(20)
+    gone = (-np.expm1(-cl[:, None] / 70 * np.maximum(since - back, 0)) for back in (0, 24))
+    return (taken * np.subtract(*gone)).sum(axis=1) * dose / cl / 24
+
+
+def effect(rng, exposure, emax=20):
+    return 10 + emax * exposure / (1 + exposure) + rng.normal(0, 2, len(exposure))
+
+
+def explained(found):
+    """Each arm lies within 3.3 standard errors of its prediction as run."""
+    return all(abs(row["new_standardized"]) < 3.3 for row in found["interfaces"][-1]["rows"])
+
+
+def audit(found):
+    return {
+        one["item"]: one["actual"] for one in found["interfaces"][-1]["conduct"] if one["differs"]
+    }
+
+
+@pytest.mark.parametrize(("heading", "hours"), [("TIME", 1), ("Time (days)", 24)])
+def test_dosing_goes_on_until_a_late_reading(run, rng, heading, hours):
+    read = rng.choice([216.0, 312, 408], 2 * N)
+    records = ARMS.assign(**{heading: read / hours}, DV=effect(rng, average(rng, read=read)))
+    found = run(trial=records)
+    assert explained(found) and audit(found) == {"timing": pytest.approx(read.mean())}
+
+
+@pytest.mark.parametrize("emax", [20, 14])
+@pytest.mark.parametrize("how", ["lost", "ANALYSED", "Analyzed"])
+def test_the_doses_that_dropouts_missed_are_not_missed_by_the_others(run, rng, how, emax):
+    gone = rng.random(2 * N) < 0.35
+    taken = rng.random((2 * N, 20)) < np.where(gone, 0.15, 1)[:, None]
+    records = ARMS.assign(
+        ADHERENCE=taken[:, :10].mean(axis=1), DV=effect(rng, average(rng, taken=taken), emax)
+    )
+    records = records.assign(
+        **{"DV": records["DV"].mask(gone)} if how == "lost" else {how: 1 - gone}
+    )
+    assert explained(run(trial=records)) == (emax == 20)
+
+
+def test_a_recorded_share_of_doses_is_taken_exactly(run):
+    edits = [
+        ("[216, 240]", "[0, 240]"),
+        ("dose = 100", "dose = 100, interval = 60"),
+        ("70.0", "1.0"),
+    ]
+    er = response("EXPOSURE", '"additive"\nsd = 1e-6')
+    found = run(*edits, (", subject_sd = 0.3", ""), er=er, trial=ARMS.assign(ADHERENCE=0.5, DV=1.0))
+    assert found["resimulation"][-1]["interval"] == pytest.approx([200 / 5 / 240] * 2, rel=1e-4)
+
+
+def test_imputed_outcomes_keep_their_stated_share_and_records_overrule_the_rest(run, rng):
+    value = np.where(rng.random(2 * N) < 0.35, 0, effect(rng, average(rng)))
+    actual = "actual = { adherence = 0.5, missingness = { share = 0.35, counts_as = 0 } }"
+    found = run(actual=actual, trial=ARMS.assign(ADHERENCE=1, DV=value))
+    assert explained(found) and audit(found) == {"missingness": 0.35}
+    assert "overruled" in codes(found)
+
+
+@pytest.mark.parametrize("constant", ["\ncolumns.WT = 70", ""])
+def test_the_records_give_the_covariates_and_the_size_of_the_arms(run, rng, constant):
+    weight = rng.normal(140, 10, 2 * N)
+    edits = [
+        ("-CL /", "-CL * WT / 70 /"),
+        ('kind = "pk"', 'kind = "pk"' + constant),
+        ("n = 300", "n = 10"),
+    ]
+    records = ARMS.assign(WT=weight, DV=effect(rng, average(rng, clearance=weight / 14)))
+    found = run(*edits, trial=records)
+    assert explained(found) and ("population" in audit(found)) == bool(constant)
+    assert found["interfaces"][0]["rows"][0]["se"] == pytest.approx(2 / np.sqrt(N), rel=0.15)
+
+
+def test_censored_times_to_event_give_the_kaplan_meier_share(run, rng):
+    time = rng.exponential(np.exp(0.8 * average(rng)) / 0.004)
+    end = np.minimum(rng.exponential(300, 2 * N), 400)
+    found = run(er=HAZARD, trial=ARMS.assign(TIME=np.minimum(time, end), DV=1 * (time < end)))
+    sample = stats.CensoredData.right_censored(np.minimum(time, end)[:N], (time >= end)[:N])
+    free, placebo = stats.ecdf(sample).sf, found["interfaces"][0]["rows"][0]
+    assert explained(found) and not audit(found)
+    assert placebo["observed"] == pytest.approx(1 - free.evaluate(240))
+    half = free.confidence_interval().high.evaluate(240) - free.evaluate(240)
+    assert placebo["fixed_se"] == pytest.approx(half / 1.96, rel=0.12)
+
+
+@pytest.mark.parametrize("kind", ["tte", "count", "binary"])
+def test_a_fault_in_the_response_is_passed_on_subject_by_subject(run, rng, kind):
+    level = '[parameters]\nB = { value = 0.0, transform = "none", subject_sd = %s }'
+    er = {
+        "tte": HAZARD,
+        "count": response("exp(1 + B - EXPOSURE)", '"count"', level % 0.9),
+        "binary": response("expit(B - 2 + EXPOSURE)", '"binary"', level % 2.5),
+    }[kind]
+
+    def outcomes(x):
+        z, time = rng.standard_normal(len(x)), rng.exponential(np.exp(0.1 * x) / 0.004)
+        return {
+            "tte": {"TIME": np.minimum(time, 240), "DV": 1 * (time < 240)},
+            "count": {"DV": rng.poisson(np.exp(1 + 0.9 * z - 0.2 * x))},
+            "binary": {"DV": rng.binomial(1, special.expit(2.5 * z + 2 * x))},
+        }[kind]
+
+    exposure = np.repeat([0, 0.4, 0.8, 1.6], 400) * rng.lognormal(0, 0.3, 1600)
+    cohort = pd.DataFrame({"EXPOSURE (ng/mL)": 1000 * exposure, **outcomes(exposure)})
+    found = run(er=er, cohort=cohort, trial=ARMS.assign(**outcomes(average(rng))))
+    assert verdicts(found)["cohort"] == "misfit" and explained(found)
+    for row in found["interfaces"][-1]["rows"]:
+        assert row["fixed_se"] < row["new_se"] < 2 * row["fixed_se"]
+
+
+def sampled(rng, n, times, clearance=5.0, fraction=1.0):
+    """Ten daily doses, samples on the last day, and then the response."""
+    who = pd.DataFrame({"ID": range(n)})
+    dose, cl = np.resize([25.0, 100, 200], n), clearance * rng.lognormal(0, 0.3, n)
+    rows = [who.assign(TIME=0.0, EVID=1, AMT=dose, II=24, ADDL=9)]
+    for time in times:
+        conc = dose / 70 * np.exp(-np.outer(cl / 70, time - 24.0 * np.arange(10))).sum(axis=1)
+        value = fraction * conc * rng.lognormal(0, 0.2, n)
+        rows.append(who.assign(TIME=time, EVID=0, DVID="conc", DV=value))
+    rows.append(who.assign(TIME=240.0, EVID=0, DVID="y", DV=effect(rng, fraction * dose / cl / 24)))
+    return pd.concat(rows).sort_values(["ID", "TIME"], kind="stable")
+
+
+@pytest.mark.parametrize("seen_upstream", [True, False])
+@pytest.mark.parametrize("fault", [{"clearance": 12.5}, {"fraction": 0.4}], ids=str)
+@pytest.mark.parametrize("times", [[218], [219, 239]], ids=str)
+def test_samples_that_a_wrong_pk_stage_reads_do_not_put_the_blame_on_the_response(
+    run, times, fault, seen_upstream
+):
+    def parts(fold, **fault):
+        """Both studies have the same noise, so the response's part must be the same."""
+        rng = np.random.default_rng(0)
+        rich = sampled(rng, 48, 216 + np.array([0.1, 1, 2, 4, 8, 12, 18, 23.9]), **fault)
+        tables = {"measured": rich[rich["DVID"] != "y"]} if seen_upstream else {}
+        trial = ARMS.assign(DV=effect(rng, fold * average(rng)))
+        found = run(cohort=sampled(rng, 150, times, **fault), trial=trial, **tables)
+        assert ("cohort_differs" in codes(found)) == (fold != 1) or seen_upstream
+        return {one["name"]: one for one in found["attribution"]["parts"]}
+
+    wrong, right = parts(0.4, **fault), parts(1)
+    for name in ("cohort", "remainder"):
+        reach = np.ptp(wrong[name]["interval"]) / 2
+        assert wrong[name]["size"] == pytest.approx(right[name]["size"], abs=reach)
+
+
+def test_an_error_in_another_metric_is_said_not_to_be_carried(run, rng):
+    rich = sampled(rng, 24, [217, 224, 239]).query("DVID != 'y'")
+    trial = ARMS.assign(DV=effect(rng, average(rng)))
+    assert "not_carried" in codes(run(('"average"', '"Cmax"'), measured=rich, trial=trial), "trial")
+    assert "not_carried" not in codes(run(measured=rich, trial=trial))
+
+
+IMPORTED = ('kind = "pk"', 'kind = "pk"\nestimates = "estimates"')
+
+
+def estimates(names=("CL", "V"), se="SE", errors=(0.5, 7), values=(5, 70)):
+    return pd.DataFrame({"PARAMETER": names, "ESTIMATE": values, se: errors})
+
+
+def test_an_error_in_percent_is_relative(run):
+    relative, absolute = (
+        run(IMPORTED, estimates=one, trial=ARMS.assign(DV=10.0))["resimulation"][0]["interval"]
+        for one in (estimates(se="SE (%)", errors=(10, 10)), estimates())
+    )
+    assert relative == pytest.approx(absolute)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (
+            estimates(("CL/F", "V")),
+            'no estimate of CL. Pair the names, as in names = { "CL" = "CL/F" }',
+        ),
+        (estimates(("CL", "CL")), "PARAMETER is 'CL', a second time"),
+        (estimates(values=(np.nan, 70)), "no estimate of CL"),
+        (estimates(errors=np.nan), "has no standard errors"),
+    ],
+)
+def test_estimates_that_do_not_cover_the_model_are_refused(run, table, message):
+    with pytest.raises(whereoff.InputError, match=message):
+        run(IMPORTED, estimates=table, trial=ARMS.assign(DV=10.0))
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("trial", lambda t: t.assign(TIME=10), "a TIME of about 0.042 times"),
+        ("trial", lambda t: t.assign(DOSE=10 * DOSE), "a DOSE of about 10 times"),
+        ("cohort", lambda t: t.rename(columns={"TIME": "TIME (d)"}), "counts in hours.*TIME in d"),
+        ("cohort", lambda t: t.rename(columns={"DV": "DV (ng/mL)"}), "'PK' is in mg/L.*in ng/mL"),
+        (
+            "cohort",
+            lambda t: t.assign(TIME=t["TIME"] / 24, II=t["II"] / 24),
+            "216 to 240 h.*end at 10 h",
+        ),
+        ("cohort", lambda t: t.assign(**{"EXPOSURE (mg*h/L)": 1}), "in mg/L.*do not convert"),
+    ],
+)
+def test_data_in_other_units_are_refused(run, rng, name, change, message):
+    tables = {"trial": ARMS.assign(DV=10.0), "cohort": sampled(rng, 6, [218])}
+    with pytest.raises(whereoff.InputError, match=message):
+        run(**tables | {name: change(tables[name])})

@@ -46,6 +46,7 @@ FAULTS = {
     **{f"{name} 2-fold": _case(faults=[(name, 2)]) for name in ("CL", "V", "EC50")},
     "CL 2-fold, fitted exponent": _case(faults=[("CL", 2)], **_EXPONENT),
     "CL and EC50 2-fold, in two species": _case(faults=[("CL", 2), ("EC50", 2)]),
+    "an assay off by 2 in one species": _case(structure="assay"),
     "a delay in one species": _case(structure="delay"),
     "a delay in all": _case(structure="shared delay"),
     "a Hill slope of 1.8 in all": _case(structure="shared Hill"),

@@ -52,7 +52,7 @@ class Study:
 def study(rng, design, *, faults=(), model=MODEL, structure=None, unkind=None):
     """Each fault is (parameter, fold), in a species of its own, too high or too low at random.
 
-    `structure` is "delay" in one species, or "shared delay" or "shared Hill" in all.
+    `structure` is "delay" or "assay" in one species, or "shared delay" or "shared Hill" in all.
     """
     n, planted = len(design.species), []
     culprits = iter(rng.permutation(list(dict.fromkeys(design.species))).tolist())
@@ -89,6 +89,10 @@ def study(rng, design, *, faults=(), model=MODEL, structure=None, unkind=None):
     if structure == "shared Hill":
         planted.append(Planted((Explanation("structure", "Hill slope"),)))
     effect = EMAX / (1 + (np.exp(phi[:, 3:]) / driver) ** slope)
+    if structure == "assay":
+        species, fold = next(culprits), 2 ** rng.choice([-1.0, 1.0])
+        conc = conc * np.where(design.species == species, fold, 1)[:, None]
+        planted.append(Planted((Explanation("scale", "assay scale", species),), fold))
     values = _with_errors(rng, conc, effect, unkind)
     samples = subjects.loc[np.arange(n).repeat(conc.shape[1])].assign(
         TIME=design.times.ravel(), EVID=0

@@ -181,7 +181,10 @@ def _end(
 
     path = curvature.covariance[k] / curvature.covariance[k, k] * curvature.identified
     path[k] = 1
-    side, target, farthest = np.sign(signed_root), abs(signed_root), _FARTHEST * best.unit[k]
+    side, target = np.sign(signed_root), abs(signed_root)
+    # An estimate may lie far out on a plateau, and the rise be back where it started from.
+    back = max(side * (objective.space.start[k] - best.point.x[k]), 0)
+    farthest = _FARTHEST * best.unit[k] + back
     inside, outside, near, lowest = 0.0, np.inf, best, best.point
     distance = min(target * np.sqrt(curvature.covariance[k, k]), best.unit[k])
     for _ in range(25):

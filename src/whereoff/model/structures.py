@@ -216,6 +216,37 @@ def _compartment(draft: _Draft) -> None:
     draft.trees[deep], draft.states = ast.Name(flow), [*draft.states, deep]
 
 
+def _dose_scale(draft: _Draft) -> None:
+    """A dosed state keeps its amounts as recorded, and all that uses it sees the true ones."""
+    dosed, model = draft.anatomy.dosed, draft.anatomy.model
+    if not dosed or {*dosed} & {*model.spec.observations, *model.equations.initial}:
+        raise NotApplicableError("no state holds doses alone, unobserved")
+    users, factor = (
+        list(draft.trees),
+        draft.chosen("given", draft.parameter("DOSE_SCALE", "power"), "1"),
+    )
+    draft.rename(
+        users, {name: draft.define(f"{name}_given", f"{factor} * {name}") for name in dosed}
+    )
+    for name in dosed:
+        draft.trees[name] = ast.BinOp(draft.trees[name], ast.Div(), ast.Name(factor))
+
+
+def _assay_scale(draft: _Draft) -> None:
+    if (name := draft.anatomy.concentration or "") not in draft.anatomy.model.spec.observations:
+        raise NotApplicableError("the concentration is not observed")
+    true = draft.name(f"{name}_true")
+    draft.rename(list(draft.trees), {name: true})
+    draft.trees[true] = draft.trees[name]
+    factor = draft.chosen("measured", draft.parameter("ASSAY_SCALE", "power"), "1")
+    draft.trees[name] = ast.BinOp(ast.Name(factor), ast.Mult(), ast.Name(true))
+
+
+SCALES: dict[str, Callable[[_Draft], None]] = {
+    "dose scale": _dose_scale,
+    "assay scale": _assay_scale,
+}
+"""A factor on some data as they were recorded. No parameter need be able to imitate it."""
 STRUCTURES: dict[str, Callable[[_Draft], None]] = {
     "effect delay": _delay,
     "turnover step": _turnover,
@@ -235,5 +266,5 @@ class Rewriting:
 
 def rewrite(model: Model, dosed: Collection[str], structure: str, where: Where = None) -> Rewriting:
     draft = _Draft(Anatomy(model, dosed), where)
-    STRUCTURES[structure](draft)
+    (STRUCTURES | SCALES)[structure](draft)
     return Rewriting(draft.text(), draft.parameters)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from whereoff.patterns.sample import ALL
 from whereoff.report import answers, contents, fits
 from whereoff.report.answers import Answer
@@ -13,6 +15,7 @@ from whereoff.species.meta import Interval
 from whereoff.species.options import group_words
 from whereoff.species.transport.diagnosis import ModelDiagnosis
 from whereoff.species.transport.leads import ModelLead
+from whereoff.species.transport.prediction import Prediction
 
 _URGENT = (
     "unit_error",
@@ -69,6 +72,13 @@ def sentence(lead: ModelLead, plural: str) -> str:
         )
         article = "an" if str(lead.parameter)[0] in "aeiou" else "a"
         return f"{who} that {article} {lead.parameter} mends, with {lead.value_name} {value}."
+    if lead.kind == "scale":
+        what = "each dose were" if lead.parameter == "dose scale" else "each concentration read"
+        than = "that recorded" if lead.parameter == "dose scale" else "the true one"
+        return (
+            f"In {where}, the data look as if {what} {value} times {than}. Check the units of DV, "
+            "AMT and WT, the assay, and how much of a dose is absorbed."
+        )
     if lead.kind == "value":
         return f"{lead.parameter} is held at a value that the data do not bear: they give {value}."
     if lead.power_of:
@@ -80,7 +90,14 @@ def sentence(lead: ModelLead, plural: str) -> str:
     if lead.measure == "difference":
         return f"In {where}, {lead.parameter} differs from what the model assumes by {value}."
     what = f"the odds of {lead.parameter} are" if lead.measure == "odds" else f"{lead.parameter} is"
-    interval = span(*lead.value_interval, 2) if lead.value_interval else "no interval"
+    low, high = lead.value_interval or (0, np.inf)
+    if (low == 0) != (high == np.inf):
+        bound = f"at most {number(high, 2)}" if low == 0 else f"at least {number(low, 2)}"
+        return (
+            f"In {where}, {what} {bound} times what the model assumes from all other subjects. "
+            "These data set no other limit."
+        )
+    interval = span(low, high, 2) if lead.value_interval else "no interval"
     return (
         f"In {where}, {what} {number(lead.value, 2)} times what the model assumes from all "
         f"other subjects ({interval})."
@@ -97,6 +114,10 @@ def _headline(result: ModelDiagnosis, plural: str) -> str:
             "these data cannot tell which is off."
         )
     unsure = "; the evidence is weak." if first.strength == "weak" else "."
+    if first.kind == "scale" and all(
+        one.kind == "scale" and one.group == first.group for one in first.alternatives
+    ):
+        return f"The data of {place(first)} are off by a constant factor{unsure}"
     if first.rivals:
         unsure = "; these data cannot tell it from its rivals."
     if first.group == ALL and len(result.groups) > 1:
@@ -151,8 +172,15 @@ def answer(result: ModelDiagnosis) -> Answer:
         told = (
             f"{one.name}, {_with(one.value, one.interval)}" for one in result.prediction.summaries
         )
-        details.append(f"Predicted for {given(result)}: {'; '.join(told)}.")
+        details.append(
+            f"Predicted for {given(result)}: {'; '.join(told)}. {basis(result.prediction)}".strip()
+        )
     return Answer(_headline(result, plural), details)
+
+
+def basis(prediction: Prediction) -> str:
+    parts = {"allows for": prediction.allows_for, "leaves out": prediction.leaves_out}
+    return " ".join(f"It {verb} {listing(own)}." for verb, own in parts.items() if own)
 
 
 def given(result: ModelDiagnosis) -> str:

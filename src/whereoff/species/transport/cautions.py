@@ -1,6 +1,7 @@
 """What limits the naming of a parameter."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -39,10 +40,7 @@ def of_design(screen: Screen, setting: Setting, word: str) -> Iterator[Caution]:
             some[0] if len(some) == 1 else ALL,
             f"No data of {listing(some)} bear on {listing(names)}.",
         )
-        if any(
-            len(routes.get(group, ())) == 1 and routes[group] != max(routes.values(), key=len)
-            for group in some
-        ):
+        if len({*chain(*routes.values())}) > 1 and any(len(routes[group]) == 1 for group in some):
             alone = listing(
                 f"{group} has only {own[0]}" for group, own in routes.items() if len(own) == 1
             )
@@ -55,7 +53,7 @@ def of_design(screen: Screen, setting: Setting, word: str) -> Iterator[Caution]:
 def of_sequence(sequence: Sequence, further: list[Confirmed | Failed]) -> Iterator[Caution]:
     for one in [*(one for step in sequence.steps for one in step.tried), *further]:
         explanation = one.test.explanation
-        if isinstance(one, Failed):
+        if isinstance(one, Failed) and not one.is_void:
             yield Caution(
                 "refit_failed",
                 explanation.group,

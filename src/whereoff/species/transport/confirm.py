@@ -14,6 +14,7 @@ from whereoff.model.model import Model
 from whereoff.patterns.family import ALPHA
 from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.seeds import generator
+from whereoff.runtime.words import listing
 from whereoff.species.transport.explanations import Explanation
 from whereoff.species.transport.probes import with_structure
 from whereoff.species.transport.reference import Reference, Studies, reference_of
@@ -21,12 +22,15 @@ from whereoff.species.transport.screen import Screened
 from whereoff.species.transport.setting import Setting
 
 _LONGEST_STEP = 2.0
+_GONE = np.log(100)
 
 
 @dataclass(frozen=True)
 class Failed:
     test: Screened
     reason: str
+    is_void: bool = False
+    """The refit ran, and showed that the explanation is none."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +101,27 @@ def revised(model: Model, setting: Setting, tests: Iterable[Screened]) -> Model:
 
 def confirm(before: Fitted, setting: Setting, test: Screened) -> Confirmed | Failed:
     try:
-        return _confirm(before, setting, test)
+        found = _confirm(before, setting, test)
     except FAILURES as error:
         return Failed(test, failure(error))
+    if test.explanation.parameter == "further compartment" and (
+        gone := _displaced(before, found.fitted)
+    ):
+        return Failed(test, f"it only takes the place of {listing(gone)}.", is_void=True)
+    return found
+
+
+def _displaced(before: Fitted, after: Fitted) -> list[str]:
+    """Values that the data determined, and that have run off to where they do nothing."""
+    now, pairs = after.values(), before.space.fitted.items()
+    return [
+        name
+        for name, k in pairs
+        if before.space.of_kind("typical")[k]
+        and before.space.entries[k].scale.kind == "log"
+        and before.curvature.identified[k]
+        and abs(now[name] - before.point.x[k]) > _GONE
+    ]
 
 
 def restarted(before: Fitted, setting: Setting, seed: int, found: Confirmed) -> Confirmed:
@@ -117,7 +139,7 @@ def _confirm(before: Fitted, setting: Setting, test: Screened) -> Confirmed:
     space = space_of(study.bound)
     names = tuple(name for name in space.fitted if name not in before.space.fitted)
     start, reach = space.start[space.fitted[names[0]]], np.abs(one.weight(setting)).max()
-    step = 0 if test.trial else test.step
+    step = 0 if one.kind == "structure" else test.step
     if step and not test.add:
         step = np.clip(step * reach, -_LONGEST_STEP, _LONGEST_STEP) / reach
     try:
@@ -139,6 +161,6 @@ def _appraised(found: Confirmed, before: Fitted, setting: Setting) -> Confirmed:
         )
     # A step shapes each subject's own curve, so what lies between studies cannot imitate it.
     reference, studies = reference_of(
-        Linear(found.fitted), None if found.test.trial else setting, found.k
+        Linear(found.fitted), None if found.explanation.kind == "structure" else setting, found.k
     )
     return replace(found, reference=reference, studies=studies)

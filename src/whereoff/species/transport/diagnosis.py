@@ -5,14 +5,16 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
+from whereoff.engine.population import effect_name
 from whereoff.estimation import fitting
 from whereoff.estimation.gradient import Differentiator
-from whereoff.estimation.refit import Fitted
+from whereoff.estimation.refit import Fitted, refit
 from whereoff.model.writing import with_values
 from whereoff.patterns.findings import Caution, Finding, ranked
 from whereoff.patterns.sample import ALL
 from whereoff.patterns.verdict import worst
 from whereoff.patterns.views import Scatter, scatter
+from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import each
 from whereoff.runtime.progress import report
 from whereoff.species.account import NO_PARAMETER
@@ -22,7 +24,7 @@ from whereoff.species.leads import Lead, gather_leads
 from whereoff.species.options import Options, group_words
 from whereoff.species.transport import cautions, tables
 from whereoff.species.transport.checks import checked
-from whereoff.species.transport.confirm import Confirmed, Failed
+from whereoff.species.transport.confirm import Confirmed, Failed, revised
 from whereoff.species.transport.cross_validation import CrossValidation, cross_validate
 from whereoff.species.transport.estimates import Estimates, GroupEstimate, group_estimates
 from whereoff.species.transport.examination import Examined, examine
@@ -30,11 +32,13 @@ from whereoff.species.transport.leads import ModelLead, as_finding, lead
 from whereoff.species.transport.leave_out import LeftOut, leave_out
 from whereoff.species.transport.patterns import Patterns
 from whereoff.species.transport.prediction import Prediction, new_design, predict
+from whereoff.species.transport.screen import Screen, screen
 from whereoff.species.transport.sensitivity import sensitivity
 from whereoff.species.transport.setting import Setting
 from whereoff.species.transport.sizes import profiled
 from whereoff.species.transport.views import Evidence, views
 
+_NO_ESTIMATES = Estimates([], [], [], [])
 _QUICK = (
     "Species estimates, posterior checks, leave-out, sensitivity and cross-validation: the "
     "run was --quick."
@@ -112,14 +116,52 @@ class _Diagnosis:
 
     @cached_property
     def estimates(self) -> Estimates:
-        if len(self.setting.groups) < 2 or (self.quick and self.new is None):
-            return Estimates([], [], [], [])
-        parameters, led = (
-            self.sequence.first.model.spec.parameters,
-            {one.explanation.parameter for one in self.sequence.taken},
-        )
+        wanted = not self.quick or (self.new is not None and not self.common)
+        return self._estimates(self.sequence.steps[0].screen) if wanted else _NO_ESTIMATES
+
+    def _estimates(self, found: Screen) -> Estimates:
+        led = {one.explanation.parameter for one in self.sequence.taken}
+        parameters = found.fitted.model.spec.parameters
         names = [name for name, one in parameters.items() if not one.fixed or name in led]
-        return group_estimates(self.sequence.steps[0].screen, self.setting, names)
+        several = len(self.setting.groups) > 1
+        return group_estimates(found, self.setting, names) if several else _NO_ESTIMATES
+
+    @cached_property
+    def common(self) -> list[Confirmed]:
+        """The steps that would hold in a new group too."""
+        return [
+            one
+            for one in self.sequence.taken
+            if one.explanation.group == ALL and one.explanation.kind not in ("study", "scale")
+        ]
+
+    @cached_property
+    def prediction(self) -> Prediction | Caution | None:
+        if self.new is None:
+            return None
+        fitted, setting, taken = self.sequence.first, self.setting, self.sequence.taken
+        estimates = self.estimates
+        if self.common:
+            model = revised(fitted.model, setting, (one.test for one in self.common))
+            try:
+                fitted = refit(setting.study.under(model), self.common[-1].fitted)
+                estimates = self._estimates(screen(fitted, setting))
+            except FAILURES as error:
+                why = f"No prediction: the fit with the shared steps failed: {failure(error)}"
+                return Caution("refit_failed", ALL, why)
+        own = [one.explanation for one in taken if not any(one is other for other in self.common)]
+        stated = [
+            effect_name(one)
+            for one in fitted.model.spec.effects
+            if one.parameter and len(one.where) > 1 and setting.by in one.where
+        ]
+        return replace(
+            predict(self.new, fitted, setting, estimates.summaries, self.options.seed),
+            allows_for=tuple(
+                one.explanation.label.removesuffix(f" ({ALL})") for one in self.common
+            ),
+            leaves_out=(*(one.label for one in own if one.kind not in ("group", "error")), *stated),
+        )
 
     @cached_property
     def left_out(self) -> dict[str, LeftOut]:
@@ -206,9 +248,7 @@ class _Diagnosis:
             contrasts=self.estimates.contrasts,
             summaries=self.estimates.summaries,
             leave_out=self.left_out,
-            prediction=None
-            if self.new is None
-            else predict(self.new, sequence.first, setting, self.estimates.summaries, options.seed),
+            prediction=self.prediction if isinstance(self.prediction, Prediction) else None,
             cross_validation=self.validation,
             revised=None if self.best is None else _model_text(sequence.taken[self.best].fitted),
         )
@@ -240,6 +280,7 @@ class _Diagnosis:
             *cautions.of_leave_out(self.left_out, leads, self.options.margin),
             *cautions.of_design(self.sequence.steps[0].screen, self.setting, word),
             *fitting.cautions(fit),
+            *([self.prediction] if isinstance(self.prediction, Caution) else []),
             *cautions.of_sequence(self.sequence, further),
             *(Caution("refit_failed", ALL, message) for message in self.estimates.failures),
             *(

@@ -10,6 +10,7 @@ from whereoff.estimation.linear import Linear
 from whereoff.estimation.refit import Fitted, refit
 from whereoff.estimation.uncertainty import curvature_at
 from whereoff.model.model import Model
+from whereoff.readers.names import column_key
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import each
@@ -98,19 +99,29 @@ def group_estimates(screen: Screen, setting: Setting, names: list[str]) -> Estim
     return Estimates(rows, contrasts, summaries, failures)
 
 
-def _comparable(fitted: Fitted, names: list[str]) -> Model:
-    """With these parameters free and their exponents held, so that all groups have one scale."""
+def _comparable(fitted: Fitted, setting: Setting, names: list[str]) -> Model:
+    """With these parameters free and their exponents held, so that all groups have one scale.
+
+    An effect of a whole group is part of how the groups differ, and goes into its value.
+    """
+    effects = [
+        one
+        for one in fitted.model.spec.effects
+        if one.parameter not in names
+        or one.power_of
+        or [*map(column_key, one.where)] != [column_key(setting.by)]
+    ]
     values = fitted.values()
     changes = {
         name: {"fixed": False, "fit_allometry": False}
         | ({"allometry": values[f"{name} exponent"]} if f"{name} exponent" in values else {})
         for name in names
     }
-    return fitted.model.with_parameters(changes)
+    return fitted.model.with_parameters(changes).revised(effects=effects)
 
 
 def _joint(base: Fitted, setting: Setting, job: tuple[str, list[str]]) -> GroupValues | str:
-    (name, groups), model = job, _comparable(base, [job[0]])
+    (name, groups), model = job, _comparable(base, setting, [job[0]])
     parameter = model.spec.parameters[name]
     if len(groups) < 2:
         return "no other group has data on it"
@@ -151,7 +162,7 @@ def _apart(
 ) -> dict[str, tuple[float, Interval]] | str:
     subjects = setting.subjects(setting.rows(group))
     try:
-        fitted = refit(base.study.under(_comparable(base, names)).of(subjects), base)
+        fitted = refit(base.study.under(_comparable(base, setting, names)).of(subjects), base)
         curvature, linear = curvature_at(fitted.slope_at, fitted.slope), Linear(fitted)
         found = {}
         for k in np.flatnonzero(

@@ -45,9 +45,9 @@ def _judge(group: str, sequence: Sequence, by_patterns: Judgement) -> Judgement:
         tied = {
             rival.explanation.group
             for rival in step.rivals
-            if rival.same and rival.explanation.kind == "group"
+            if rival.same and rival.explanation.is_of_a_group
         }
-        if one and one.kind == "group" and tied - {one.group} and group in {one.group, *tied}:
+        if one and one.is_of_a_group and tied - {one.group} and group in {one.group, *tied}:
             return Judgement(
                 "misfit", f"it disagrees with another in {one.subject}, and either may be off"
             )
@@ -58,7 +58,7 @@ def _judge(group: str, sequence: Sequence, by_patterns: Judgement) -> Judgement:
     last = sequence.steps[-1]
     for tried in last.tried:
         if tried.test.explanation.group == group and tried.test.adjusted(tried.test.p) <= ALPHA:
-            if isinstance(tried, Failed):
+            if isinstance(tried, Failed) and not tried.is_void:
                 doubts.append("the screen flags it, but the refit failed")
             elif isinstance(tried, Confirmed) and tried.only_studies_veto:
                 doubts.append("it stands out, but no more than studies do from each other")

@@ -10,13 +10,22 @@ import numpy as np
 from whereoff.estimation.refit import Fitted
 from whereoff.model.model import Model
 from whereoff.model.spec import Effect
-from whereoff.model.structures import STRUCTURES
+from whereoff.model.structures import SCALES, STRUCTURES
 from whereoff.patterns.sample import ALL
 from whereoff.runtime.arrays import Bools, Floats
 from whereoff.species.transport.setting import Setting
 
 Kind = Literal[
-    "group", "value", "exponent", "condition", "power", "subgroup", "study", "error", "structure"
+    "group",
+    "value",
+    "exponent",
+    "condition",
+    "power",
+    "subgroup",
+    "study",
+    "error",
+    "structure",
+    "scale",
 ]
 
 _MOST_LEVELS = 20
@@ -28,7 +37,7 @@ _LEAST_RANGE = 1.5
 class Explanation:
     kind: Kind
     parameter: str
-    """For an error, the observation; for a structure, its name."""
+    """For an error, the observation; for a structure or a scale, its name."""
     group: str = ALL
     within: tuple[str, str] | None = None
     power_of: str | None = None
@@ -50,6 +59,10 @@ class Explanation:
     @property
     def label(self) -> str:
         return f"{self.subject} ({self.place})"
+
+    @property
+    def is_of_a_group(self) -> bool:
+        return self.kind in ("group", "scale") and self.within is None
 
     def rows(self, setting: Setting) -> Bools:
         rows = setting.rows(self.group)
@@ -73,7 +86,7 @@ class Explanation:
         return float(f"{np.sqrt(np.prod(self.span(setting))):.2g}")
 
     def applied(self, model: Model, setting: Setting, add: bool = False) -> Model:
-        """Not for a structure. With `add`, a parameter of any sign is shifted."""
+        """Not for a structure or a scale. With `add`, a parameter of any sign is shifted."""
         if self.kind == "value":
             return model.with_parameters({self.parameter: {"fixed": False}})
         if self.kind == "exponent":
@@ -123,6 +136,13 @@ def explanations(fitted: Fitted, setting: Setting) -> Iterator[Explanation]:
     noisy = [name for name, one in spec.observations.items() if one.terms and not one.per_species]
     yield from (Explanation("error", *pair) for pair in product(noisy, groups))
     yield from (Explanation("structure", *pair) for pair in product(STRUCTURES, [ALL, *groups]))
+    for name, group in product(SCALES, groups):
+        yield Explanation("scale", name, group)
+    for name, group in product(SCALES, groups or [ALL]):
+        for within in _subgroups(setting, group, bool(groups)):
+            others = setting.levels(within[0], ~setting.rows(group))
+            if within[0] == "STUDY" and within[1] not in others:
+                yield Explanation("scale", name, group, within)
 
 
 def _subgroups(setting: Setting, group: str, several: bool) -> Iterator[tuple[str, str]]:

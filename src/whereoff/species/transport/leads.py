@@ -142,10 +142,15 @@ def _distinct(one: Explanation, rivals: tuple[Rival, ...], setting: Setting) -> 
 
     kept: dict[object, Rival] = {}
     for rival in rivals:
-        spelt = rival.same and rival.explanation.parameter == one.parameter and one.within
-        if key(rival.explanation) != key(one) and not (
-            spelt and rival.explanation.within == one.within
-        ):
+        other = rival.explanation
+        narrower = (
+            other.within == one.within if one.within else other.within and other.group == one.group
+        )
+        # A parameter that is the same model as a scale is that scale, as F is for oral doses.
+        spelt = rival.same and (
+            narrower if other.parameter == one.parameter else other.kind == "scale" != one.kind
+        )
+        if key(other) != key(one) and not spelt:
             kept.setdefault(key(rival.explanation), rival)
     return list(kept.values())
 

@@ -34,6 +34,8 @@ class Error:
     difference: float | None = None
     """Observed minus predicted, where they have no ratio."""
     reason: str | None = None
+    censored: float = 0.0
+    """The share of its values that are."""
 
     @property
     def distance(self) -> float:
@@ -127,8 +129,9 @@ class _Prediction:
 
     def error(self, rows: Bools, endpoint: str, route: str | None) -> Error:
         study, design = self.test, self.test.bound.design
-        told = partial(Error, endpoint, route, len(set(design.subject[rows])))
         y, side, kind = study.observations.value[design.row], study.data.side, study.data.kind
+        subjects, censored = len(set(design.subject[rows])), float(np.mean(side[rows] != 0))
+        told = partial(Error, endpoint, route, subjects, censored=censored)
         if side[rows].all():
             return told(reason="every value is censored")
         # An event is set against the integral of its hazard.

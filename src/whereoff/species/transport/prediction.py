@@ -46,6 +46,10 @@ class Prediction:
     """Each endpoint's peak and area under the typical curve, over the times of `curves`."""
     curves: pd.DataFrame
     """endpoint, time, typical, low, high."""
+    allows_for: tuple[str, ...] = ()
+    """The steps that hold in all groups."""
+    leaves_out: tuple[str, ...] = ()
+    """What some group has of its own, and the intervals do not count as variation."""
 
 
 def new_design(given: Mapping[str, object], model: Model, setting: Setting) -> Bound:

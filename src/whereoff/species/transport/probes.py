@@ -56,7 +56,7 @@ def with_structure(
     model: Model, setting: Setting, step: Explanation, trial: Trial, stretch: float = 1.0
 ) -> Model:
     """`stretch` is how many times the trial's size the step should start at."""
-    where = None if step.group == ALL else (str(setting.by), step.group)
+    where = step.within or (None if step.group == ALL else (str(setting.by), step.group))
     found = _rewritten(model, setting, step.parameter, where)
     parameters = dict(model.spec.parameters)
     for i, ((name, dimension), value) in enumerate(

@@ -26,7 +26,8 @@ _SHARES: dict[tuple[Kind, bool], float] = {
     **{("value", True): 1, ("exponent", True): 2, ("condition", True): 1.5},
     **{("power", True): 1, ("power", False): 0.5, ("subgroup", False): 2},
     **{("study", True): 0.5, ("study", False): 0.5, ("error", False): 1},
-    **{("structure", True): 2, ("structure", False): 1.5},
+    **{("structure", True): 2, ("structure", False): 1},
+    **{("scale", True): 0.25, ("scale", False): 0.5},
 }
 """By kind, and by whether all groups share it."""
 _SURE_SE = 0.13
@@ -92,13 +93,13 @@ class Screen:
 def screen(fitted: Fitted, setting: Setting, only: Sequence[Explanation] = ()) -> Screen:
     work = _Screening(Linear(fitted), setting)
     listed = list(only or explanations(fitted, setting))
-    plain = [one for one in listed if one.kind not in ("error", "structure")]
+    plain = [one for one in listed if one.kind not in ("error", "structure", "scale")]
     for some in row_slices(len(plain), len(work.linear.f)):
         work.coefficients(plain[some])
     for one in listed:
         if one.kind == "error":
             work.error(one)
-    steps = [one for one in listed if one.kind == "structure"]
+    steps = [one for one in listed if one.kind in ("structure", "scale")]
     for name in dict.fromkeys(one.parameter for one in steps):
         work.structure([one for one in steps if one.parameter == name])
     tests = _with_shares(work.distinct())
@@ -124,13 +125,16 @@ class _Screening:
         units, spent = self.linear.units(found)
         reach = np.abs(weights).max(axis=0) / [unit for _, unit, _ in ways]
         for k, one in enumerate(some):
-            least = (reach[k] / LARGEST_SE) ** 2
-            if not found.unadjusted[k] > least:
-                self.dropped[one] = NO_DATA
-            elif not found.information[k] > least:
-                self.dropped[one] = "the values that are fitted already can imitate it"
-            else:
+            if self._is_testable(one, found, k, reach[k]):
                 self._keep(one, found, k, Reference(units[k], spent[k]), add=ways[k][2])
+
+    def _is_testable(self, one: Explanation, found: Efficient, k: int, reach: float) -> bool:
+        least = (reach / LARGEST_SE) ** 2
+        if not found.unadjusted[k] > least:
+            self.dropped[one] = NO_DATA
+        elif not found.information[k] > least:
+            self.dropped[one] = "the values that are fitted already can imitate it"
+        return one not in self.dropped
 
     def _way(self, one: Explanation) -> tuple[int, float, bool]:
         """The input that it moves, a sizeable change in that, and whether it adds to the value."""
@@ -178,6 +182,9 @@ class _Screening:
         except (NotApplicableError, *FAILURES) as error:
             self.dropped[versions[0]] = failure(error)
             return
+        if versions[0].kind == "scale":
+            self._scales(versions, changes / np.log(trials[0].values))
+            return
         columns = np.hstack([changes * one.rows(self.setting)[:, None] for one in versions])
         found = self.linear.efficient(columns)
         units, spent = self.linear.units(found)
@@ -193,6 +200,15 @@ class _Screening:
             self._keep(one, found, k, Reference(units[k], spent[k]), trial=trials[k % len(trials)])
             if z[i].max() < 0:
                 self.tests[-1] = replace(self.tests[-1], z=0.0, step=0.0)
+
+    def _scales(self, versions: list[Explanation], slope: Floats) -> None:
+        found = self.linear.efficient(
+            slope * np.column_stack([one.rows(self.setting) for one in versions])
+        )
+        units, spent = self.linear.units(found)
+        for k, one in enumerate(versions):
+            if self._is_testable(one, found, k, 1.0):
+                self._keep(one, found, k, Reference(units[k], spent[k]), trial=Trial((1.0,), False))
 
     def distinct(self) -> list[Screened]:
         """One test for each model, under its first name."""

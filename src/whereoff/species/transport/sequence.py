@@ -50,7 +50,7 @@ class Step:
             one
             for one in self.tried
             if isinstance(one, Confirmed)
-            and one.explanation.kind == "study"
+            and (one.explanation.within or [None])[0] == "STUDY"
             and one.only_studies_veto
         ]
 
@@ -116,8 +116,14 @@ def merit(test: Screened, fall: float) -> float:
     One of many narrow explanations pays for that, and so does one that needs a precise size.
     """
     one = test.explanation
-    many = 0 if one.kind in ("group", "value") else 2 if one.group == ALL or test.trial else 4
-    plain = not (test.trial or test.add or one.power_of or one.kind == "error")
+    many = (
+        0
+        if one.kind in ("group", "value")
+        else 2
+        if one.group == ALL or (test.trial and not one.within)
+        else 4
+    )
+    plain = not (test.add or one.power_of or one.kind in ("error", "structure"))
     return fall - many + plain * 2 * np.log(np.clip(test.se / _USUAL_SE, 0.2, 2))
 
 
@@ -129,14 +135,22 @@ def _nominated(tests: list[Screened]) -> list[Screened]:
     likely = [
         one
         for one in tests
-        if one.adjusted(one.p) <= (0.99 if one.trial else _NOMINATED)
-        or (one.explanation.kind == "group" and one.z**2 > max(0.4 * one.reference.units, 3))
+        if one.adjusted(one.p) <= (0.99 if one.explanation.kind == "structure" else _NOMINATED)
+        or (
+            one.explanation.kind in ("group", "scale")
+            and one.z**2 > max(0.4 * one.reference.units, 3)
+        )
     ]
     strong = [one for one in likely if one.fall > likely[0].fall / 6]
-    steps = [one for one in strong if one.trial]
+    steps = [one for one in strong if one.explanation.kind == "structure"]
     chosen = [
         *(one for one in strong[:_BEST_FEW] if one.fall > likely[0].fall / 2),
         *[one for one in strong if one.explanation.kind == "group"][:2],
+        *[
+            one
+            for one in strong
+            if one.explanation.kind == "scale" and one.fall > likely[0].fall / 3
+        ][:1],
         *[one for one in steps if one.explanation.group == ALL][:3],
         *[one for one in steps if one.explanation.group != ALL and one.fall > likely[0].fall / 3][
             :2

@@ -18,6 +18,8 @@ from whereoff.species.transport.leave_out import LeftOut
 from whereoff.species.transport.screen import PATTERN_SHARE
 from whereoff.species.transport.sensitivity import Sensitivity
 
+_MUCH_CENSORED = 0.25
+
 
 @dataclass(frozen=True)
 class View:
@@ -117,7 +119,8 @@ def _checks(lead: Confirmed, checks: list[Check]) -> Iterator[View]:
 def _estimates(lead: Confirmed, estimates: list[GroupEstimate]) -> Iterator[View]:
     one = lead.explanation
     rows = {row.group: row for row in estimates if row.parameter == one.parameter}
-    if one.kind != "group" or one.group not in rows:
+    stated = any(e.fixed and e.parameter == one.parameter for e in lead.fitted.model.spec.effects)
+    if one.kind != "group" or one.group not in rows or stated:
         return
     own = rows.pop(one.group)
     others = [row.separate for row in rows.values() if row.separate is not None]
@@ -146,7 +149,9 @@ def _left_out(lead: Confirmed, left_out: dict[str, LeftOut]) -> Iterator[View]:
         f"Left out of the fit, {part.endpoint}{route} is {what} its prediction "
         f"({span(*part.interval or (0, 0))})."
     )
-    yield View("leave-out", part.is_clear, detail)
+    # A miss may lie in the very values that are censored.
+    blind = not part.is_clear and max(one.censored for one in own.parts) > _MUCH_CENSORED
+    yield View("leave-out", None if blind else part.is_clear, detail + " Much is censored." * blind)
 
 
 def _sensitivity(varied: list[Sensitivity]) -> Iterator[View]:

@@ -1,0 +1,113 @@
+"""Faults that no one parameter of a richer model takes up, and predictions in spite of faults."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg
+
+import whereoff
+from tests.helpers import codes, nearly_covers, verdicts
+
+WEIGHTS = {"mouse": 0.025, "rat": 0.25, "monkey": 4.0, "dog": 10.0}
+EQUATIONS = """d/dt(depot) = -KA * depot
+d/dt(central) = KA * depot - (CL + Q) / V1 * central + Q / V2 * tissue
+d/dt(tissue) = Q / V1 * central - Q / V2 * tissue
+conc = central / V1"""
+REST = """[parameters]
+CL = { value = 0.5, allometry = 0.75, subject_sd = 0.3 }
+V1 = { value = 1.0, allometry = 1.0, subject_sd = 0.2 }
+Q = { value = 1.0, allometry = 0.75 }
+V2 = { value = 2.0, allometry = 1.0 }
+KA = 1.2
+F = { value = 0.3, transform = "logit" }
+[doses]
+po = { into = "depot", fraction = "F" }
+iv = { into = "central" }
+[observations.conc]
+error = "lognormal"
+sd = 0.15
+"""
+
+
+def study(clearance=lambda who: 1, fraction=lambda who: 0.3, route=None):
+    """Each function takes a subject. The curves are matrix exponentials."""
+    rng, rows = np.random.default_rng(0), []
+    for i, species in enumerate(np.repeat(list(WEIGHTS), 8)):
+        w = WEIGHTS[species]
+        who = {"ID": i, "SPECIES": species, "WT": w, "SEX": "MF"[i // 2 % 2]}
+        who["ROUTE"] = route(who) if route else ("iv", "po")[i % 2]
+        cl, v, q = (
+            0.5 * w**0.75 * rng.lognormal(0, 0.25) * clearance(who),
+            w * rng.lognormal(0, 0.2),
+            w**0.75,
+        )
+        rates = np.array([[-1.2, 0, 0], [1.2, -(cl + q) / v, q / 2 / w], [0, q / v, -q / 2 / w]])
+        start = [w * fraction(who), 0, 0] if who["ROUTE"] == "po" else [0, w, 0]
+        rows.append(who | {"TIME": 0.0, "EVID": 1, "AMT": w})
+        for time in np.array([0.1, 0.25, 0.5, 1, 2, 4, 8, 12, 24]) * (w / 2) ** 0.2:
+            value = (linalg.expm(rates * time) @ start)[1] / v * rng.lognormal(0, 0.15)
+            rows.append(who | {"TIME": time, "EVID": 0, "DV": value})
+    return pd.DataFrame(rows)
+
+
+@pytest.fixture(scope="module")
+def quick(model_file):
+    def run(data, more="", **options):
+        model = model_file(EQUATIONS, REST + more)
+        return whereoff.diagnose_species(data, model=model, quick=True, **options).to_dict()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("column", "factor", "fold"), [("DV", 3, 3), ("DV", 1e3, 1e3), ("AMT", 4, 0.25)]
+)
+def test_data_that_are_off_by_a_factor_are_no_further_compartment(quick, column, factor, fold):
+    data = study()
+    data.loc[data["SPECIES"] == "rat", column] *= factor
+    found = quick(data)
+    lead = found["leads"][0]
+    assert (lead["kind"], lead["group"], found["shared"]) == ("scale", "rat", [])
+    assert nearly_covers(lead["interval"], fold) and lead["rivals"] == ["assay scale (rat)"]
+    assert [name for name, one in verdicts(found).items() if one == "misfit"] == ["rat"]
+
+
+def test_one_study_in_another_unit_is_named(quick):
+    data = study()
+    data["STUDY"] = data["ID"] // 4
+    data.loc[data["STUDY"] == 3, "DV"] *= 1000
+    lead = quick(data)["leads"][0]
+    assert (lead["kind"], lead["within"]) == ("scale", {"STUDY": "3"})
+    assert nearly_covers(lead["interval"], 1000)
+
+
+def test_a_bioavailability_near_its_bound_has_a_lower_limit_and_no_rival(quick):
+    (lead,) = quick(study(fraction=lambda who: 1 if who["SPECIES"] == "dog" else 0.3))["leads"]
+    assert (lead["label"], lead["rivals"]) == ("F (dog)", []) and lead["interval"][0] > 2
+
+
+@pytest.mark.parametrize("oral", ["mouse", "dog"])
+def test_a_species_with_a_route_of_its_own_is_said_to_be_confounded(quick, oral):
+    found = quick(study(route=lambda who: "po" if who["SPECIES"] == oral else "iv"))
+    assert "confounded_with_route" in codes(found, "all")
+
+
+HUMAN = {"WT": 70, "AMT": 70, "ROUTE": "iv", "TIME": 2000}
+
+
+def clearance(found):
+    return next(one for one in found["prediction"]["parameters"] if one["name"] == "CL")
+
+
+def test_a_prediction_allows_for_what_all_species_share(quick):
+    found = quick(study(lambda who: 3 if who["SEX"] == "F" else 1), predict=HUMAN | {"SEX": "F"})
+    assert nearly_covers(clearance(found)["interval"], 3 * 0.5 * 70**0.75)
+    assert clearance(found)["value"] == pytest.approx(3 * 0.5 * 70**0.75, rel=0.25)
+    assert "It allows for CL (SEX" in found["summary"][-1]
+
+
+def test_an_effect_of_one_species_still_counts_as_variation_between_species(quick):
+    data = study(lambda who: 4 if who["SPECIES"] == "rat" else 1)
+    effect = '[[effects]]\nparameter = "CL"\nwhere.SPECIES = "rat"'
+    plain, revised = (clearance(quick(data, more, predict=HUMAN)) for more in ("", effect))
+    assert revised["interval"] == pytest.approx(plain["interval"], rel=0.05)

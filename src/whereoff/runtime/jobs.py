@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from whereoff.runtime import cluster
+from whereoff.runtime.errors import InputError
 from whereoff.runtime.journal import journal
 from whereoff.runtime.progress import listening, report
 
@@ -105,7 +106,11 @@ def starting_workers(module: str) -> Iterator[None]:
         yield
         return
     with _in_workers(_load, [module] * workers, workers) as loaded:
-        yield
+        try:
+            yield
+        except InputError:
+            list(loaded)  # Ending workers just as they are given jobs can crash loky's thread.
+            raise
         list(loaded)
 
 

@@ -9,6 +9,7 @@ from scipy import stats
 
 import whereoff
 from benchmarks import stage_cases
+from tests.helpers import IV, design
 from whereoff.chain.examination import read_chain
 from whereoff.planning.chains.blanks import completed
 from whereoff.planning.chains.design import Design
@@ -49,8 +50,8 @@ def written(tmp_path):
 
 
 def studies(path, planned=False):
-    design = completed(Design(path, *read_chain(path, {})), planned, 1)
-    return studies_of(design, design.examined(1), 1)
+    whole = completed(Design(path, *read_chain(path, {})), planned, 1)
+    return studies_of(whole, whole.examined(1), 1)
 
 
 def offset(judged):
@@ -148,3 +149,65 @@ def test_values_that_two_models_read_are_not_simulated_by_one_of_them(written):
     assert isinstance(studies(path), OfRows)
     with pytest.raises(whereoff.InputError, match="two stages read the same planned values"):
         studies(path, planned=True)
+
+
+def test_two_selections_of_one_file_are_different_subjects(written):
+    chain = HELD_OUT.replace('"first.csv"', '"later.csv"\nwhere.PART = 1') + "where.PART = 2"
+    model = MEAN.replace('"none"', '"none", subject_sd = 5.0, fixed_sd = true')
+    path = written(
+        {"chain.toml": chain, "model.toml": model},
+        {"later.csv": cohort(400, PART=np.repeat([1, 2], 200))},
+    )
+    values = studies(path).draft(1, {}).tables["later.csv"].numbers("DV")
+    assert abs(np.corrcoef(values.reshape(2, -1))[0, 1]) < 3.3 / np.sqrt(200)
+
+
+SAMPLED = """draws = 200
+[[stage]]
+name = "PK"
+kind = "pk"
+model = "model.toml"
+[[interface]]
+name = "x"
+table = "d.csv"
+predicted.stage = "PK"
+observed.value = "DV"
+"""
+KINETICS = (
+    f'equations = """\n{IV}\n"""\n[parameters]\nCL = 1.0\n'
+    "V = { value = 10.0, subject_sd = 0.5 }\n"
+    '[observations.conc]\nerror = "lognormal"\nsd = 0.01'
+)
+
+
+def test_a_subject_keeps_its_random_effects_through_a_crossover(written):
+    data = pd.concat([design([0.01], 50, EVID=4)] * 2).sort_values("ID", kind="stable")
+    table = (
+        studies(written({"chain.toml": SAMPLED, "model.toml": KINETICS}, {"d.csv": data}))
+        .draft(1, {})
+        .tables["d.csv"]
+    )
+    first, second = table.numbers("DV")[1::2].reshape(-1, 2).T
+    assert first == pytest.approx(second, rel=0.08) and np.log(first).std() > 0.3
+
+
+def test_a_limit_among_the_values_outlasts_them(written):
+    data = design([1, 80], 20).assign(DV=[np.nan, 9, 0.05] * 20, CENS=[0, 0, 1] * 20)
+    path = written({"chain.toml": SAMPLED, "model.toml": KINETICS}, {"d.csv": data})
+    table = studies(path, planned=True).draft(1, {}).tables["d.csv"]
+    assert np.nanmin(table.numbers("DV")) == 0.05 == np.nanmax(table.numbers("LLOQ"))
+
+
+def test_a_plan_sets_a_trials_outcomes_aside_and_keeps_its_dropouts(written):
+    trial = (
+        '[[stage]]\nname = "T"\nkind = "trial"\nresponse = "mean"\nplanned.timing = 24\n'
+        'arms = [{ name = "a", n = 400, dose = 0 }]\nrecords = "records.csv"\n'
+    )
+    chain = HELD_OUT.replace('data = "first.csv"\n', trial).replace('table = "later.csv"\n', "")
+    chain = chain.replace('stage = "mean"', 'stage = "T"')
+    values = np.where(np.arange(400) < 100, np.random.default_rng(0).normal(10, 50, 400), np.nan)
+    path = written(
+        {"chain.toml": chain, "model.toml": MEAN}, {"records.csv": cohort(400, ARM="a", DV=values)}
+    )
+    (se,) = studies(path, planned=True).errors.values()
+    assert se == pytest.approx(2 / np.sqrt(100), rel=0.35)

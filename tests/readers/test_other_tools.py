@@ -180,9 +180,15 @@ def test_a_virtual_population_is_a_predictive_distribution(run_chain):
         'predicted = { table = "p.csv", value = "VALUE" }\n'
     )
     observed = pd.DataFrame({"ID": [1, 2], "Cmax (ng/mL)": 1000, "N": [1, 25]})
-    (interface,) = run_chain(
-        text + 'observed = { value = "Cmax", n = "N" }', t=observed, p=analysis
-    )["interfaces"]
+    (interface,), (either,) = (
+        run_chain(f'{text}observed = {{ value = "Cmax", n = "N"{more} }}', t=observed, p=analysis)[
+            "interfaces"
+        ]
+        for more in (', average = "arithmetic"', "")
+    )
+    means = values.mean(), np.exp(np.log(values).mean())
+    assert column(either, "predicted")[1] == approx(np.mean(means), rel=0.02)
+    assert "arithmetic or geometric" in " ".join(either["assumptions"])
     assert column(interface, "observed") == [1, 1]
     assert column(interface, "se") == approx([values.std(), values.std() / 5], rel=0.1)
 

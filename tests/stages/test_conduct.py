@@ -284,3 +284,31 @@ def test_data_in_other_units_are_refused(run, rng, name, change, message):
     tables = {"trial": ARMS.assign(DV=10.0), "cohort": sampled(rng, 6, [218])}
     with pytest.raises(whereoff.InputError, match=message):
         run(**tables | {name: change(tables[name])})
+
+
+def test_a_fault_in_a_condition_with_a_numeric_code_is_passed_on(run, rng):
+    times = 216 + np.array([0.1, 1, 2, 4, 8, 12, 18, 23.9])
+    fasted, fed = (sampled(rng, 48, times, fraction=one).query("DVID != 'y'") for one in (1, 0.3))
+    measured = pd.concat([fasted.assign(FED=0), fed.assign(FED=1, ID=fed["ID"] + 48)])
+    edits = [
+        ('compare = "ratio"', 'compare = "ratio"\nby = ["FED"]'),
+        ("control =", "columns.FED = 1\ncontrol ="),
+    ]
+    found = run(*edits, measured=measured, trial=ARMS.assign(DV=effect(rng, 0.3 * average(rng))))
+    assert verdicts(found)["measured"] == "misfit" and explained(found)
+
+
+def test_a_response_that_builds_up_is_corrected_from_no_drug_on(run, rng):
+    def level(exposure, time, imax):
+        change = imax * exposure / (1 + exposure) * -np.expm1(-0.008 * time)
+        return 100 * (1 - change) + rng.normal(0, 2, len(change))
+
+    er = response(
+        "100 * (1 - 0.8 * EXPOSURE / (1 + EXPOSURE) * (1 - exp(-0.008 * TIME)))",
+        '"additive"\nsd = 2.0',
+    )
+    cohort = pd.DataFrame({"ID": np.arange(120).repeat(3), "TIME": np.tile([24.0, 100, 240], 120)})
+    cohort["EXPOSURE"] = cohort["ID"] % 4 * 0.5
+    cohort["DV"] = level(cohort["EXPOSURE"], cohort["TIME"], 0.4)
+    found = run(er=er, cohort=cohort, trial=ARMS.assign(DV=level(average(rng), 240, 0.4)))
+    assert verdicts(found)["cohort"] == "misfit" and explained(found)

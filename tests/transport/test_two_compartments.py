@@ -111,3 +111,41 @@ def test_an_effect_of_one_species_still_counts_as_variation_between_species(quic
     effect = '[[effects]]\nparameter = "CL"\nwhere.SPECIES = "rat"'
     plain, revised = (clearance(quick(data, more, predict=HUMAN)) for more in ("", effect))
     assert revised["interval"] == pytest.approx(plain["interval"], rel=0.05)
+
+
+def test_a_study_in_another_unit_is_kept_out_of_the_prediction(quick):
+    data = study()
+    clean = clearance(quick(data, predict=HUMAN))
+    data.loc[data["SPECIES"] == "dog", "AMT"] /= 1000
+    found = quick(data, predict=HUMAN)
+    assert found["prediction"]["leaves_out"] == ["dose scale (dog)"]
+    assert clearance(found)["value"] == pytest.approx(clean["value"], rel=0.1)
+
+
+def test_repeated_doses_have_the_area_that_their_clearance_gives(quick):
+    found = quick(study(), predict=HUMAN | {"II": 24, "ADDL": 89, "TIME": 3000})
+    peak, area = found["prediction"]["summaries"]
+    assert area["value"] == pytest.approx(90 * 70 / clearance(found)["value"], rel=0.01)
+    assert peak["name"] == "conc peak" and peak["value"] > 0.9
+
+
+@pytest.mark.parametrize("error", ['"proportional"\nsd = 0.1', '"additive"\nsd = 3.0'])
+@pytest.mark.parametrize("state", [False, True])
+def test_a_response_in_another_unit_is_one_fault(model_file, error, state):
+    rng, data = np.random.default_rng(1), study().assign(DVID="conc")
+    samples = data[data["EVID"] == 0]
+    mean = 20 + 30 * samples["TIME"] ** 0.5 if not state else 20 + 3 * samples["TIME"]
+    noise = rng.standard_normal(len(mean)) * (3 if "additive" in error else 0.1 * mean)
+    value = (mean + noise) * np.where(samples["SPECIES"] == "dog", 1000, 1)
+    data = pd.concat([data, samples.assign(DVID="y", DV=value)]).sort_values(["ID", "TIME"])
+    response = "y(0) = BASE\nd/dt(y) = RISE / 10" if state else "y = BASE + RISE * sqrt(TIME)"
+    rest = (
+        REST.replace("KA =", "BASE = 20.0\nRISE = 30.0\nKA =")
+        + f"[observations.y]\nerror = {error}"
+    )
+    found = whereoff.diagnose_species(
+        data, model=model_file(f"{EQUATIONS}\n{response}", rest), quick=True
+    ).to_dict()
+    assert found["leads"][0]["label"] == "y scale (dog)"
+    assert nearly_covers(found["leads"][0]["interval"], 1000)
+    assert not {"BASE", "RISE"} & {one["parameter"] for one in found["leads"]}

@@ -30,6 +30,14 @@ def assumptions(run: Run, parts: Sequence[Part]) -> Iterator[str]:
         yield "The prediction was held fixed: it states no uncertainty."
     if pairs.observed.is_exact and spec.family == "normal" and not spec.predicted.stage:
         yield "The observed values are taken as exact."
+    of_individuals = spec.predicted.stage or (
+        pairs.predicted.draws is not None and not spec.predicted.draws
+    )
+    if of_individuals and len(spec.observed.averages) > 1 and not run.resimulation:
+        yield (
+            "The observed means may be arithmetic or geometric, and the prediction allows for "
+            "both. To narrow it, state their average."
+        )
     if are_paired(pairs.observed, pairs.predicted):
         yield "The covariance of the two sides comes from their paired draws."
     elif not (pairs.predicted.is_exact or pairs.observed.is_exact) and (

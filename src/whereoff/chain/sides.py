@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import stats
 
 from whereoff.chain.inputs import Fields, Files
 from whereoff.chain.side_tables import Bound
@@ -99,22 +100,18 @@ def _population(
     """Virtual individuals. Their mean, where the observed side states its own sampling error."""
     many = [values[np.isfinite(values)] for values in many]
     observed = interface.observed
-    if (
-        observed.states_error
-        or observed.draws
-        or any(0 < len(v) < _LEAST_INDIVIDUALS for v in many)
-    ):
-        return Values(np.array([v.mean() if len(v) else np.nan for v in many]), np.zeros(len(many)))
-    sizes = (
-        np.nan_to_num(fields.numbers(observed.n or 1.0), nan=1).clip(1, _LARGEST_ARM).astype(int)
-    )
-    draws = [
-        rng.choice(values, (_POPULATION_DRAWS, n)).mean(axis=1)
-        if len(values)
-        else np.full(_POPULATION_DRAWS, np.nan)
-        for values, n in zip(many, sizes, strict=True)
-    ]
-    return from_draws(np.array(draws), ())
+    kinds = observed.averages if all((values > 0).all() for values in many) else ("arithmetic",)
+    few = any(0 < len(values) < _LEAST_INDIVIDUALS for values in many)
+    sizes = np.nan_to_num(fields.numbers(observed.n or 1.0), nan=1).clip(1, _LARGEST_ARM)
+    whole = observed.states_error or observed.draws or few
+    draws = np.full((len(many), _POPULATION_DRAWS), np.nan)
+    for row, values, n in zip(draws, many, sizes.astype(int), strict=True):
+        for i, kind in enumerate(kinds if len(values) else ()):
+            own = values[None] if whole else rng.choice(values, (len(row) // len(kinds), n))
+            row[i :: len(kinds)] = (stats.gmean if kind == "geometric" else np.mean)(own, axis=1)
+    if whole and len(kinds) == 1:
+        return Values(draws[:, 0], np.zeros(len(many)))
+    return from_draws(draws, ())
 
 
 def _standard_error(side: Side, fields: Fields, value: Floats) -> tuple[Floats, Floats | float]:

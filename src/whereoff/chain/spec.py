@@ -26,6 +26,7 @@ class Side(Schema):
     sd: Cell | None = None
     cv: Cell | None = None
     n: Cell | None = None
+    average: Literal["arithmetic", "geometric"] | None = None
     events: Cell | None = None
     draws: str | None = None
     profile: Profile | None = None
@@ -74,6 +75,12 @@ class Side(Schema):
     @property
     def is_dv(self) -> bool:
         return column_key(self.value) == "DV"
+
+    @property
+    def averages(self) -> tuple[str, ...]:
+        """What its value may be. Beside a CV, or no spread at all, a mean is often geometric."""
+        either = self.sd is None and self.se is None and (self.cv or self.n) is not None
+        return (self.average,) if self.average else ("arithmetic", "geometric")[: 1 + either]
 
     @property
     def states_error(self) -> bool:

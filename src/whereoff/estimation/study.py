@@ -14,7 +14,7 @@ from whereoff.model.model import Model
 from whereoff.readers.observations import Observations, read_observations
 from whereoff.readers.subjects import IdRule
 from whereoff.readers.table import Table
-from whereoff.runtime.arrays import Bools, Floats, Ints
+from whereoff.runtime.arrays import Bools, Floats, Ints, Labels
 
 _KINDS = {
     "combined1": terms.SUM,
@@ -53,6 +53,18 @@ class Study:
             model, lay_out(design.rows, model, *own, design.further), self.bound.solver.tolerance
         )
         return Study(bound, _data(bound, self.observations), self.observations)
+
+    def limits(self, groups: Labels | str = "") -> tuple[Floats, Floats]:
+        """By row of the table, the lower and the upper one. `groups` is by predicted value."""
+        design, seen = self.bound.design, self.observations
+        group = np.full(len(seen.value), "", object)
+        group[design.row] = groups
+        # Data often give a limit only on the rows that lie beyond it.
+        lower, upper = pd.Series(seen.lloq), pd.Series(seen.value).where(seen.side == -1)
+        for keys in ([design.rows.endpoint, group], [design.rows.endpoint]):
+            lower = lower.fillna(lower.where(seen.side == 1).groupby(keys).transform("min"))
+            upper = upper.fillna(upper.groupby(keys).transform("max"))
+        return lower.mask(seen.value < lower).to_numpy(), upper.mask(seen.value > upper).to_numpy()
 
     def scaled(self, values: Floats) -> Floats:
         """On the scale of the errors. The last axis is that of the predicted values."""

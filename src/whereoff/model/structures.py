@@ -30,6 +30,7 @@ class _Draft:
         self.taken = {*anatomy.model.defined, *anatomy.model.covariates}
         self.trees = {name: copy.deepcopy(one.tree) for name, one in anatomy.statements.items()}
         self.states = list(equations.rates)
+        self.initial = {name: one.tree for name, one in equations.initial.items()}
         self.parameters: dict[str, Dimension] = {}
 
     def name(self, wanted: str) -> str:
@@ -70,10 +71,9 @@ class _Draft:
             self.rename(statements, {level: self.chosen(f"{level}_seen", late, level)})
 
     def text(self) -> str:
-        initial = self.anatomy.model.equations.initial
         lines = [
             *((f"d/dt({name})", self.trees[name]) for name in self.states),
-            *((f"{name}(0)", one.tree) for name, one in initial.items()),
+            *((f"{name}(0)", tree) for name, tree in self.initial.items()),
             *((name, tree) for name, tree in self.trees.items() if name not in self.states),
         ]
         return "".join(f"{left} = {_written(tree)}\n" for left, tree in lines)
@@ -232,21 +232,30 @@ def _dose_scale(draft: _Draft) -> None:
         draft.trees[name] = ast.BinOp(draft.trees[name], ast.Div(), ast.Name(factor))
 
 
-def _assay_scale(draft: _Draft) -> None:
-    if (name := draft.anatomy.concentration or "") not in draft.anatomy.model.spec.observations:
-        raise NotApplicableError("the concentration is not observed")
+def _observed_scale(draft: _Draft, name: str, parameter: str) -> None:
     true = draft.name(f"{name}_true")
     draft.rename(list(draft.trees), {name: true})
-    draft.trees[true] = draft.trees[name]
-    factor = draft.chosen("measured", draft.parameter("ASSAY_SCALE", "power"), "1")
+    draft.trees[true] = draft.trees.pop(name)
+    draft.states = [true if one == name else one for one in draft.states]
+    draft.initial = {true if one == name else one: tree for one, tree in draft.initial.items()}
+    factor = draft.chosen("measured", draft.parameter(parameter, "power"), "1")
     draft.trees[name] = ast.BinOp(ast.Name(factor), ast.Mult(), ast.Name(true))
 
 
-SCALES: dict[str, Callable[[_Draft], None]] = {
-    "dose scale": _dose_scale,
-    "assay scale": _assay_scale,
-}
-"""A factor on some data as they were recorded. No parameter need be able to imitate it."""
+DOSE_SCALE, ASSAY_SCALE = "dose scale", "assay scale"
+
+
+def scales(model: Model, dosed: Collection[str]) -> dict[str, str | None]:
+    """Factors on some data as they were recorded, and the observation in which each shows."""
+    level, observations = Anatomy(model, dosed).concentration, model.spec.observations
+    found: dict[str, str | None] = {DOSE_SCALE: level if level in observations else None}
+    return found | {
+        ASSAY_SCALE if name == level else f"{name} scale": name
+        for name, one in observations.items()
+        if one.terms and name not in dosed
+    }
+
+
 STRUCTURES: dict[str, Callable[[_Draft], None]] = {
     "effect delay": _delay,
     "turnover step": _turnover,
@@ -266,5 +275,12 @@ class Rewriting:
 
 def rewrite(model: Model, dosed: Collection[str], structure: str, where: Where = None) -> Rewriting:
     draft = _Draft(Anatomy(model, dosed), where)
-    (STRUCTURES | SCALES)[structure](draft)
+    if structure in STRUCTURES:
+        STRUCTURES[structure](draft)
+    elif structure == DOSE_SCALE:
+        _dose_scale(draft)
+    elif name := scales(model, dosed).get(structure):
+        _observed_scale(draft, name, structure.upper().replace(" ", "_"))
+    else:
+        raise NotApplicableError("the model has no such observation")
     return Rewriting(draft.text(), draft.parameters)

@@ -34,15 +34,8 @@ def as_measured(study: Study, groups: Labels | str = "") -> Table:
     """With the study's missing rows and limits. `groups` is by predicted value."""
     model = study.bound.model
     rows, seen = study.bound.design.rows, study.observations
-    group = np.full(len(rows.table), "", object)
-    group[study.bound.design.row] = groups
-    # Data often give a limit only on the rows that lie beyond it.
-    lower, upper = pd.Series(seen.lloq), pd.Series(seen.value).where(seen.side == -1)
-    for keys in ([rows.endpoint, group], [rows.endpoint]):
-        lower = lower.fillna(lower.where(seen.side == 1).groupby(keys).transform("min"))
-        upper = upper.fillna(upper.groupby(keys).transform("max"))
-    table = rows.table.with_column("LLOQ", lower.mask(seen.value < lower).to_numpy())
-    table = table.with_column(_UPPER, upper.mask(seen.value > upper).to_numpy())
+    lower, upper = study.limits(groups)
+    table = rows.table.with_column("LLOQ", lower).with_column(_UPPER, upper)
     timed = np.array([one.error == "tte" for one in model.spec.observations.values()])
     if (events := pd.isna(rows.reason) & timed[rows.endpoint]).any():
         # A subject who had an event would otherwise have been followed as long as any other.

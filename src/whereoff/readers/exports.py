@@ -51,6 +51,8 @@ def read_fit(paths: list[Path]) -> tuple[dict[str, pd.DataFrame], dict[str, Any]
             "ESTIMATE": fixed.numbers("Estimate"),
             "SE": fixed.numbers("SE") if fixed.has("SE") else np.nan,
         }
+        if back := next((name for name in fixed.columns if name.startswith("Back")), None):
+            columns["BACK_TRANSFORMED"] = fixed.numbers(back)
         parts["estimates"] = pd.DataFrame(
             {"PARAMETER": fixed.frame.iloc[:, 0].to_numpy(), **columns}
         )

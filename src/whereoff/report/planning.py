@@ -88,7 +88,7 @@ def _advice(one: Advice) -> str:
     return (
         f"{one.question} In {one.settled_before.rate:.0%} of studies as designed, and in "
         f"{one.settled_after.rate:.0%} after adding {experiment(one.experiments[0])} "
-        f"({count(one.settled_after.runs, 'run')} each)."
+        f"({one.settled_before.runs} and {count(one.settled_after.runs, 'run')})."
     )
 
 

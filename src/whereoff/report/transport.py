@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from whereoff.model.structures import ASSAY_SCALE, DOSE_SCALE
 from whereoff.patterns.sample import ALL
 from whereoff.report import answers, contents, fits
 from whereoff.report.answers import Answer
@@ -73,11 +74,19 @@ def sentence(lead: ModelLead, plural: str) -> str:
         article = "an" if str(lead.parameter)[0] in "aeiou" else "a"
         return f"{who} that {article} {lead.parameter} mends, with {lead.value_name} {value}."
     if lead.kind == "scale":
-        what = "each dose were" if lead.parameter == "dose scale" else "each concentration read"
-        than = "that recorded" if lead.parameter == "dose scale" else "the true one"
+        if lead.parameter == DOSE_SCALE:
+            return (
+                f"In {where}, the data look as if each dose were {value} times that recorded. "
+                "Check the units of DV, AMT and WT, the assay, and how much of a dose is absorbed."
+            )
+        what = (
+            "concentration"
+            if lead.parameter == ASSAY_SCALE
+            else str(lead.parameter).removesuffix(" scale")
+        )
         return (
-            f"In {where}, the data look as if {what} {value} times {than}. Check the units of DV, "
-            "AMT and WT, the assay, and how much of a dose is absorbed."
+            f"In {where}, the data look as if each {what} read {value} times its true value. "
+            "Check its unit and its assay."
         )
     if lead.kind == "value":
         return f"{lead.parameter} is held at a value that the data do not bear: they give {value}."
@@ -170,7 +179,8 @@ def answer(result: ModelDiagnosis) -> Answer:
     details += answers.verdict_lines(result)
     if result.prediction:
         told = (
-            f"{one.name}, {_with(one.value, one.interval)}" for one in result.prediction.summaries
+            f"{one.name}, {_with(one.value, one.interval)}"
+            for one in result.prediction.summaries or result.prediction.parameters
         )
         details.append(
             f"Predicted for {given(result)}: {'; '.join(told)}. {basis(result.prediction)}".strip()

@@ -33,6 +33,9 @@ class Endpoint:
             return special.expit(link)
         return np.exp(np.minimum(link, 50)) if self.link_name == "log" else link
 
+    def is_inside(self, mean: Floats) -> bool:
+        return bool(np.isclose(self.mean(self.link(mean)), mean, rtol=1e-6, atol=0).all())
+
     def check(self, mean: Floats, model: Model) -> None:
         least = 0 if self.link_name != "identity" else -np.inf
         if (

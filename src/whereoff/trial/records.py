@@ -53,6 +53,13 @@ def flags_of(table: Table, column: str) -> Floats:
     return found
 
 
+def hours_of(table: Table) -> Floats:
+    unit = table.unit("TIME") or "h"
+    if not is_unit(unit) or (factor := conversion(unit, "h")) is None:
+        raise InputError(f"{table.name} has TIME in {unit}, which is no unit of time.")
+    return table.numbers("TIME") * factor
+
+
 @dataclass(frozen=True)
 class Records:
     """These subjects are the ones that are simulated."""
@@ -86,10 +93,7 @@ class Records:
         return {name: self.by_subject(own) for name, own in found.items() if pd.notna(own).any()}
 
     def hours(self) -> Floats:
-        table, unit = self.table, self.table.unit("TIME") or "h"
-        if not is_unit(unit) or (factor := conversion(unit, "h")) is None:
-            raise InputError(f"{table.name} has TIME in {unit}, which is no unit of time.")
-        hours = table.numbers("TIME") * factor
+        table, hours = self.table, hours_of(self.table)
         table.refuse(
             hours < 0 if self.is_timed else hours <= 0, "TIME", "but it counts from the first dose."
         )

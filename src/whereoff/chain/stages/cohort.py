@@ -1,5 +1,6 @@
 """The exposure of a dataset's subjects under a PK stage: as a population, and as themselves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,6 +49,8 @@ class Moments:
     variance: Floats
     slopes: Floats
     """Of the mean, in the ensemble's uncertain values."""
+    arithmetic: Floats
+    """The log of the mean exposure."""
 
 
 @dataclass(frozen=True)
@@ -92,5 +95,30 @@ class Exposures:
             np.maximum(self._at(given, np.zeros((p + 1, *given.mean.shape)), steps), _FLOOR)
         )
         return Moments(
-            mean, weights @ (logs - mean) ** 2, (moved[1:] - moved[0]).T / steps[1:].sum(axis=1)
+            mean,
+            weights @ (logs - mean) ** 2,
+            (moved[1:] - moved[0]).T / steps[1:].sum(axis=1),
+            np.log(weights @ np.exp(logs)),
         )
+
+    def means(self, n: Floats | float, kinds: Sequence[str], rng: np.random.Generator) -> Floats:
+        """Subjects by replicates: the mean of `n` like each. Replicates take the `kinds` in turn.
+
+        The level is by quadrature, since a mean over the replicates has an error of its own.
+        """
+        own, drawn = self.moments(self.population), self.drawn(self.population, rng).T
+        moved = own.slopes @ self.ensemble.draws.T
+        logs = np.log(np.maximum(drawn, _FLOOR)) - moved
+        logs -= logs.mean(axis=1, keepdims=True)
+        ratios = np.exp(logs) / np.exp(logs).mean(axis=1, keepdims=True)
+        found = {
+            "arithmetic": np.exp(own.arithmetic[:, None] + moved) * (1 + (ratios - 1) / np.sqrt(n)),
+            "geometric": np.exp(own.mean[:, None] + moved + logs / np.sqrt(n)),
+        }
+        means = np.empty(drawn.shape)
+        for i, kind in enumerate(kinds):
+            turns = found[kind][:, i :: len(kinds)]
+            means[:, i :: len(kinds)] = (
+                turns * (found[kind].mean(axis=1) / turns.mean(axis=1))[:, None]
+            )
+        return np.where(drawn.any(axis=1, keepdims=True), means, 0)

@@ -131,13 +131,13 @@ class ExposureLink:
         self.notes += ["Both sides are worked out from each subject's own sampling times."] * bool(
             summarise
         )
+        self.notes += samples.notes(study)
 
         def sides() -> tuple[Values, Values]:
             predictor, rng = Predictor(stage.ensemble, study.bound), self._rng(stage)
-            drawn = samples.replicated(
+            both = samples.replicated(
                 study, predictor, predictor.random_effects(self.context.k, rng), rng
             )
-            both = np.vstack([study.observations.value[design.row], drawn])
             both = summarise(both) if summarise else both[:, rows].T
             return from_draws(both[:, 1:] * self.factors[0], JOINT), Values(
                 both[:, 0], np.zeros(len(rows))
@@ -224,15 +224,11 @@ class ExposureLink:
         )
 
         def sides() -> tuple[Values, None]:
-            exposures = Exposures(cohort, stage.ensemble)
-            drawn = exposures.drawn(exposures.population, self._rng(stage)).T * self.factors[0]
-            means = spread.systematic(drawn, stage.ensemble.draws)
-            drawn = np.maximum(
-                means + (drawn - means) / np.sqrt(n), 1e-3 * drawn.mean(axis=1, keepdims=True)
-            )
-            exact = not stage.ensemble.names and spec.observed.states_error
-            return Values(drawn.mean(axis=1), np.zeros(len(drawn))) if exact else from_draws(
-                drawn, JOINT
+            exposures, rng = Exposures(cohort, stage.ensemble), self._rng(stage)
+            means = exposures.means(n, spec.observed.averages, rng) * self.factors[0]
+            exact = not np.ptp(means, axis=1).any()
+            return Values(means[:, 0], np.zeros(len(means))) if exact else from_draws(
+                means, JOINT
             ), None
 
         self.sides = sides

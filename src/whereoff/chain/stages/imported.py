@@ -46,7 +46,14 @@ def imported(
         )
     x, slope = np.empty((2, len(value)))
     for i, (name, own_value) in enumerate(zip(theirs, value, strict=True)):
-        scale = Scale("none") if stage.logged else scales[name]
+        natural = table.get("BACK_TRANSFORMED", table["ESTIMATE"])[theirs[name]]
+        logged = np.isfinite(natural) and not np.isclose(natural, own_value)
+        if logged and not np.isclose(scales[name].back(own_value), natural, rtol=1e-2):
+            raise InputError(
+                f"{fit.table.name} has {theirs[name]} on another scale than {model.source.name} "
+                f"has {name}. Give it the same transform."
+            )
+        scale = Scale("none") if stage.logged or logged else scales[name]
         low, high = {
             "log": (0, np.inf),
             "logit": (scale.lower, scale.upper),

@@ -15,6 +15,8 @@ from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats
 from whereoff.trial.simulator import Adjustment
 
+_FEW_VALUES = 6
+
 Level = Callable[[Table], Floats | float]
 """For each row of a table and each replicate, the log of a fold change in exposure."""
 
@@ -23,7 +25,8 @@ def conditions(design: pd.DataFrame, other: Table | None = None) -> tuple[Floats
     """Regressors for the design's rows and the other table's, from the columns that both have.
 
     Labels make cells, and a cell that was not studied gets the mean of those that were. A number
-    counts by its log, and only over the range that was studied.
+    with few values may be a code, and gets a level at each. Any other gets a slope, in its log if
+    it has one, over the range that was studied.
     """
     shared = [name for name in design if other is None or other.has(name)]
     labels = [name for name in shared if design[name].dtype == object]
@@ -41,24 +44,23 @@ def conditions(design: pd.DataFrame, other: Table | None = None) -> tuple[Floats
         for own in (ours, theirs)
     )
     wanted[~wanted.any(axis=1)] = known.mean(axis=0)
-    for name in shared:
+    for name in (name for name in shared if name not in labels):
         x = design[name].to_numpy()
-        if (
-            name not in labels
-            and (x > 0).all()
-            and x.max() > x.min()
-            and len(x) > 2 * known.shape[1] + 2
-        ):
-            centre = np.log(x).mean()
-            new = (
-                other.numbers(name).clip(x.min(), x.max())
-                if other and other.is_numeric(name)
-                else np.full(len(wanted), np.nan)
+        new = (
+            other.numbers(name)
+            if other and other.is_numeric(name)
+            else np.full(len(wanted), np.nan)
+        )
+        knots = np.unique(x)
+        if len(knots) > min(_FEW_VALUES, max(len(x) // 2, 2)):
+            knots = knots[[0, -1]] if len(x) > 2 * known.shape[1] + 2 else knots[:0]
+        scale = np.log if (x > 0).all() else np.asarray
+        for hat in np.eye(len(knots))[1:] if np.isfinite(x).all() else ():
+            ours_, theirs_ = (
+                np.interp(scale(own.clip(knots[0])), scale(knots), hat) for own in (x, new)
             )
-            known, wanted = (
-                np.column_stack([known, np.log(x) - centre]),
-                np.column_stack([wanted, np.nan_to_num(np.log(new) - centre)]),
-            )
+            known = np.column_stack([known, ours_ - ours_.mean()])
+            wanted = np.column_stack([wanted, np.nan_to_num(theirs_ - ours_.mean())])
     return known, wanted
 
 

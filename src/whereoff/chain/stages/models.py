@@ -100,15 +100,17 @@ class ModelStage:
                 )
         return table if source else self._with_own_exposure_unit(table)
 
+    @property
+    def exposure_unit(self) -> str | None:
+        source, wanted = self.source, self.spec.exposure
+        if not (source and wanted and self.kinetics):
+            return None
+        return wanted.unit or unit_of(self.kinetics.metric, source.model, source.output)
+
     def _with_own_exposure_unit(self, table: Table) -> Table:
-        source, wanted, theirs = (
-            self.source,
-            self.spec.exposure,
-            datasets.heading_unit(table, EXPOSURE),
-        )
-        if not (source and wanted and self.kinetics and theirs):
+        ours, theirs = self.exposure_unit, datasets.heading_unit(table, EXPOSURE)
+        if not (ours and theirs):
             return table
-        ours = wanted.unit or unit_of(self.kinetics.metric, source.model, source.output) or theirs
         if (factor := conversion(theirs, ours)) is None:
             raise InputError(
                 f"stage {self.name!r} takes its exposure in {ours}, and {table.name} has it in "

@@ -66,11 +66,12 @@ def _scale_error(
     study = exposures.cohort.study
     assert study is not None
     design, predictor = study.bound.design, Predictor(exposures.ensemble, study.bound)
-    drawn = samples.replicated(study, predictor, predictor.random_effects(len(level), rng), rng)
+    both = samples.replicated(study, predictor, predictor.random_effects(len(level), rng), rng)
     by_subject = np.zeros((len(level), exposures.cohort.rows.subject.max() + 1))
     by_subject[:, subjects] = level
-    drawn *= np.exp(by_subject[:, design.rows.subject[design.row]])
-    ratio = study.observations.value[design.row].sum() / drawn.sum(axis=1)
+    ratio = both[0].sum() / (both[1:] * np.exp(by_subject[:, design.rows.subject[design.row]])).sum(
+        axis=1
+    )
     return np.log(np.maximum(ratio, 1e-12))
 
 

@@ -1,6 +1,7 @@
 """An interface at which a response stage predicts what was seen in a cohort."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from whereoff.chain.pairs import Pairs, pair_up
 from whereoff.chain.runs import ExposureError, Run, Rung, middle_95, two_sided
 from whereoff.chain.sides import Values, from_draws
 from whereoff.chain.spec import Interface
-from whereoff.chain.stages import datasets, spread
+from whereoff.chain.stages import datasets, samples, spread
 from whereoff.chain.stages.cohort import Exposures
 from whereoff.chain.stages.levels import as_adjustment
 from whereoff.chain.stages.links import JOINT, Context, check_targets, fields_of, one_target
@@ -27,6 +28,7 @@ from whereoff.readers.observations import optional_numbers
 from whereoff.readers.table import from_frame
 from whereoff.runtime.arrays import Floats, dense_codes
 from whereoff.runtime.errors import InputError
+from whereoff.runtime.failures import FAILURES
 from whereoff.runtime.words import span
 from whereoff.trial.outcomes import Endpoint
 from whereoff.trial.simulator import EXPOSURE
@@ -113,12 +115,19 @@ class ResponseLink:
 
     def _effects(self, exposure: Floats | None, reference: float) -> Floats:
         """What a Shift takes. It is free of time at risk, covariates and random effects."""
-        table = datasets.with_numbers(self.table, {self._driver: reference})
-        own, usual = (
-            self.endpoint.link(self._means(*one, typical=True))
-            for one in ((exposure, self.study), (None, self.stage.study(table)))
-        )
-        return own - usual
+        own = self._means(exposure, self.study, typical=True)
+        return self.endpoint.link(own) - self.endpoint.link(self._typical_at(reference))
+
+    def _typical_at(self, exposure: float) -> Floats:
+        table = datasets.with_numbers(self.table, {self._driver: exposure})
+        return self._means(None, self.stage.study(table), typical=True)
+
+    def _reference(self, exposures: Floats) -> float:
+        """No drug, unless the response then has no value on its link scale."""
+        with suppress(*FAILURES):
+            if self.endpoint.is_inside(self._typical_at(0.0)):
+                return 0.0
+        return float(np.median(exposures[exposures > 0])) if (exposures > 0).any() else 1.0
 
     @property
     def _driver(self) -> str:
@@ -165,9 +174,9 @@ class ResponseLink:
         for name, shift in earlier:
             moved = shift(slice(None), self._effects(last, shift.reference))
             means.append((name, endpoint.mean(endpoint.link(base) + moved)))
-        subject, observed = (
-            design.subject[self.seen],
-            study.observations.value[design.row[self.seen]],
+        subject, rows = design.subject[self.seen], design.row[self.seen]
+        observed = samples.censored(
+            study, rows, study.observations.value[rows], context.rng("observed", self.spec.name)
         )
         fields, spec, size = self.fields, self.spec, study.bound.population.group_size[self.seen]
         if own:
@@ -175,7 +184,9 @@ class ResponseLink:
                 fields, whole=fields.whole.with_column(EXPOSURE, own.estimate[subject])
             )
         if fields.whole.has(EXPOSURE):
-            spec = spec.model_copy(update={"by": list(dict.fromkeys([*spec.by, EXPOSURE]))})
+            units = ({EXPOSURE: stage.exposure_unit} if stage.exposure_unit else {}) | spec.units
+            by = list(dict.fromkeys([*spec.by, EXPOSURE]))
+            spec = spec.model_copy(update={"by": by, "units": units})
         drivers, cells = optional_numbers(fields.whole, self._driver), None
         if endpoint.error == "tte":
             fields, spec, cells = _event_cells(fields, spec)
@@ -190,11 +201,12 @@ class ResponseLink:
             PROBABILITY if endpoint.error == "binary" else "events",
         )
         notes = [one.basis for one in (stage.source if self.cohort else None, stage) if one]
+        notes += samples.notes(study)
         if not pairs.used.any():
             return Run(pairs, pairs, notes=notes)
         rungs = [Rung(name, spread.on_scale(pairs, draws)) for name, draws in outcomes]
         seen = pairs.observed.value[pairs.used]
-        reference = float(np.median(drivers[drivers > 0])) if (drivers > 0).any() else 1.0
+        reference = self._reference(drivers)
         shift = recalibration(
             endpoint,
             base,
@@ -236,12 +248,8 @@ class ResponseLink:
         errors = study.bound.population.error_terms(
             Predictor(self.stage.ensemble, study.bound).truth.errors
         )
-        limit = np.where(
-            study.data.side[self.seen] == 1,
-            study.observations.value[rows],
-            study.observations.lloq[rows],
-        )
-        return np.fmax(self.endpoint.outcome(mean, errors[self.seen], uniform, size), limit).T
+        drawn = self.endpoint.outcome(mean, errors[self.seen], uniform, size)
+        return samples.censored(study, rows, drawn, self.context.rng("limits", self.spec.name)).T
 
 
 def _cautions(where: str, own: Own | None) -> list[Caution]:

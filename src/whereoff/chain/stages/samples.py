@@ -17,16 +17,28 @@ _SLACK = 0.02
 
 
 def replicated(study: Study, predictor: Predictor, eta: Floats, rng: np.random.Generator) -> Floats:
-    """Joint replicates by predicted values, censored as the data were."""
-    noise, design = study.bound.noise(predictor.truth), study.bound.design
+    """The data, and then their joint replicates, by predicted values. All are censored alike."""
+    noise, rows = study.bound.noise(predictor.truth), study.bound.design.row
     mean = noise.centred(predictor(eta, predictor.ensemble.draws)[..., None])[..., 0]
     drawn = with_errors(study.bound, mean, noise.errors, rng.standard_normal(mean.shape), rng)
-    limit = np.where(
-        study.data.side == 1,
-        study.observations.value[design.row],
-        study.observations.lloq[design.row],
-    )
-    return np.fmax(drawn, limit)
+    return censored(study, rows, np.vstack([study.observations.value[rows], drawn]), rng)
+
+
+def censored(study: Study, rows: Ints, values: Floats, rng: np.random.Generator) -> Floats:
+    """What lies beyond a limit is drawn anew near it. Ties at the limit would have no rank."""
+    lower, upper = (limit[rows] for limit in study.limits())
+    if np.isnan([lower, upper]).all():
+        return values
+    step = rng.random(values.shape) / 2
+    values = np.where(values <= lower, lower - step * np.abs(lower), values)
+    return np.where(values >= upper, upper + step * np.abs(upper), values)
+
+
+def notes(study: Study) -> list[str]:
+    return [
+        "A value beyond a limit of quantification, observed or simulated, is drawn at random "
+        "within half of that limit from it."
+    ] * bool(study.data.side.any())
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,24 @@ import pandas as pd
 from whereoff.chain.spec import Interface
 from whereoff.chain.stage_spec import Stage
 from whereoff.planning.chains.design import Design, column_for
-from whereoff.readers.observations import event_reasons, has_values
+from whereoff.readers.observations import (
+    event_reasons,
+    has_values,
+    optional_numbers,
+    read_observations,
+)
 from whereoff.readers.table import Table, from_frame
+from whereoff.trial.records import flags_of, hours_of
 
 
 def completed(design: Design, planned: bool, seed: int) -> Design:
     """With `planned`, the values of datasets are left aside even where there are some."""
     for spec in design.chain.interface:
-        design = _with_arms(design, spec)
+        design = _with_arms(design, spec, planned)
     for file, column in _datasets(design):
         table = design.table(file)
         if planned or not (table.has(column) and has_values(table.renamed({"DV": column}))):
-            design = _with_placeholder(design, file, column, 1.0)
+            design = _with_placeholder(_with_limits(design, file, column), file, column, 1.0)
     datasets, expected = design.planned, set()
     for spec in design.chain.interface:
         side, name = spec.observed, spec.table
@@ -78,7 +84,33 @@ def _with_placeholder(design: Design, file: str, column: str, value: float) -> D
     return replace(_with_column(design, file, column, values), planned=design.planned | {file})
 
 
-def _with_arms(design: Design, spec: Interface) -> Design:
+def _with_limits(design: Design, file: str, column: str) -> Design:
+    """Limits of quantification may stand among the values that are set aside."""
+    table = design.table(file)
+    seen = read_observations(table.renamed_where_present({"DV": column}), limit_needed=False)
+    if not seen.side.any():
+        return design
+    endpoint = table.labels("DVID") if table.has("DVID") else np.zeros(len(table))
+    limits = pd.Series(seen.lloq)
+    limits = limits.fillna(limits.groupby(endpoint, dropna=False).transform("min"))
+    design = _with_column(design, file, "LLOQ", limits.to_numpy())
+    return _with_column(design, file, "CENS", np.zeros(len(table)))
+
+
+def _without_outcomes(records: Table, column: str, timing: float | None) -> Table:
+    """Who is lost stays so. With a `timing`, so is whoever leaves before it with no event."""
+    value = optional_numbers(records, column)
+    lost = np.isnan(value) & np.isfinite(value).any()
+    if timing and records.has("TIME"):
+        lost |= (hours_of(records) < timing) & (value != 1)
+    if lost.any():
+        kept = flags_of(records, "ANALYSED") if records.has("ANALYSED") else 1.0
+        records = records.with_column("ANALYSED", kept * ~lost)
+    # An empty outcome would count as a lost one.
+    return replace(records, frame=records.frame.drop(columns=records.find(column) or []))
+
+
+def _with_arms(design: Design, spec: Interface, planned: bool) -> Design:
     """A trial with no outcomes in its records, or with no records, gets a table of its arms."""
     trial: Stage | None = design.stage(spec.predicted.stage)
     column = spec.observed.value
@@ -86,11 +118,20 @@ def _with_arms(design: Design, spec: Interface) -> Design:
         return design
     if trial.records:
         records = design.table(trial.records)
-        if not _is_blank(records, column):
+        if not (planned or _is_blank(records, column)):
             return design
-        # An empty outcome would count as a lost one.
-        kept = records.frame.drop(columns=records.find(column) or [])
-        design = design.with_tables({trial.records: replace(records, frame=kept)})
+        timing = trial.planned.timing if _is_to_event(design, trial, spec) else None
+        design = design.with_tables({trial.records: _without_outcomes(records, column, timing)})
     name = f"the arms of {trial.name}"
     arms = pd.DataFrame([{"ARM": one.name, "DOSE": one.dose} for one in trial.arms])
     return design.with_tables({name: from_frame(arms, name)}).changing(spec, table=name)
+
+
+def _is_to_event(design: Design, trial: Stage, spec: Interface) -> bool:
+    from whereoff.model.model import read_model  # Tables alone need no compiler.
+
+    if (stage := design.stage(trial.response)) is None or stage.model is None:
+        return False
+    observations = design.files().once("model", stage.model, read_model).spec.observations
+    wanted = observations.get(spec.predicted.output or stage.output or next(iter(observations)))
+    return wanted is not None and wanted.error == "tte"

@@ -17,6 +17,7 @@ from whereoff.estimation.study import Study
 from whereoff.planning.chains.design import column_for
 from whereoff.planning.measuring import as_measured, with_values
 from whereoff.readers.observations import optional_numbers, read_observations
+from whereoff.readers.subjects import subjects
 from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats, Ints, Labels
 from whereoff.runtime.seeds import generator
@@ -86,6 +87,8 @@ class Subjects:
     columns: Mapping[str, str]
     """The file's own names for DV and TIME."""
     subject: Ints
+    person: Ints
+    """By subject, its number in the whole file. The periods of a crossover have the same."""
     covariates: Table
     """One row for each subject."""
 
@@ -105,11 +108,21 @@ def subjects_of(
     specs = stage.spec, stage.source.spec if stage.source else None
     columns = {name: column_for(name, whole, *specs) for name in ("DV", "TIME")}
     first = np.unique(rows.subject, return_index=True)[1]
+    places, named = (
+        np.flatnonzero(selected(whole, where)),
+        whole.renamed_where_present({"ID": column_for("ID", whole, *specs)}),
+    )
+    person = (
+        subjects(named, np.ones(len(whole), bool), "labels")
+        if named.has("ID")
+        else np.arange(len(whole))
+    )
     return Subjects(
         file,
-        np.flatnonzero(selected(whole, where)),
+        places,
         columns | ({"DV": whole.find(dv) or dv} if dv else {}),
         rows.subject,
+        person[places[first]],
         fields_of(rows.table, first, rows.subject).whole,
     )
 
@@ -127,8 +140,8 @@ class Curves:
         """One replicate of the predictions. `columns` are by subject, and add to the data's."""
         truth, own = draft.truth(self.ensemble), self.bound.design.subject_codes
         predictor = Predictor(truth, self.bound)
-        shape = len(self.who.covariates), len(predictor.factor)
-        z = draft.rng("subjects", self.stage, self.who.file).standard_normal(shape)
+        shape = self.who.person.max() + 1, len(predictor.factor)
+        z = draft.rng("subjects", self.stage, self.who.file).standard_normal(shape)[self.who.person]
         given = {name: values[None, own] for name, values in (columns or {}).items()}
         return predictor(z[None, own] @ predictor.factor.T, truth.draws, given)
 
@@ -155,7 +168,7 @@ class Measurements(Curves):
             mean = np.where(own, self.link.mean(self.link.link(mean) + by), mean)
         elif not self.link:
             mean = mean * np.exp(own * by)
-        rng = draft.rng("errors", self.stage, self.who.file)
+        rng = draft.rng("errors", self.stage, self.who.file, str(self.who.places[0]))
         drawn = with_errors(bound, mean, noise.errors, rng.standard_normal(mean.shape), rng)
         rows = [
             draft.free(self.who, np.unique(design.row[some]), self.stage, owner)

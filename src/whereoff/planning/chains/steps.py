@@ -110,7 +110,7 @@ class Outcomes:
             level = draft.level(source) if self.interface else draft.tied.get(source, no_change)
             columns[EXPOSURE] = self.kinetics.draw(draft, level)
         elif who.covariates.has(EXPOSURE) and who.covariates.has(sd := f"{EXPOSURE}_SD"):
-            z = draft.rng("exposure", who.file).standard_normal(len(who.covariates))
+            z = draft.rng("exposure", who.file).standard_normal(who.person.max() + 1)[who.person]
             error = np.nan_to_num(who.covariates.numbers(sd)) * z
             columns[EXPOSURE] = who.covariates.numbers(EXPOSURE) * np.expm1(error)
         draft.effect[stage] = draft.effect.get(stage, 0) + size

@@ -120,6 +120,21 @@ def of_leads(leads: list[ModelLead], groups: int, plural: str) -> Iterator[Cauti
                 one.group,
                 f"{one.label} is off {number(one.fold)}-fold: check the units of DV, AMT and WT.",
             )
+        elif (
+            one.fold
+            and one.measure == "fold"
+            and one.kind != "scale"
+            and _like_a_unit_of_time(one.fold)
+        ):
+            yield Caution(
+                "unit_error",
+                one.group,
+                f"{one.label} is off {number(one.fold)}-fold: check the unit of TIME.",
+            )
+
+
+def _like_a_unit_of_time(fold: float) -> bool:
+    return any(abs(abs(np.log(fold)) - np.log(factor)) < np.log(1.3) for factor in (24, 60))
 
 
 def of_leave_out(

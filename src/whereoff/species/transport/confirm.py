@@ -1,6 +1,7 @@
 """Confirm an explanation by fitting it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from whereoff.estimation.refit import Fitted, refit
 from whereoff.estimation.search import SAME
 from whereoff.estimation.space import space_of
 from whereoff.model.model import Model
+from whereoff.model.structures import DOSE_SCALE, scales
 from whereoff.patterns.family import ALPHA
 from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.seeds import generator
@@ -94,9 +96,22 @@ def revised(model: Model, setting: Setting, tests: Iterable[Screened]) -> Model:
     for test in tests:
         if test.trial:
             model = with_structure(model, setting, test.explanation, test.trial, test.step)
+            if noise := _noise_of(test, model, setting):
+                model = noise.applied(model, setting)
         else:
             model = test.explanation.applied(model, setting, test.add)
     return model
+
+
+def _noise_of(test: Screened, model: Model, setting: Setting) -> Explanation | None:
+    """An additive error is in the data's unit, and is off with them."""
+    one = test.explanation
+    name = (
+        test.gross and one.parameter != DOSE_SCALE and scales(model, setting.dosed)[one.parameter]
+    )
+    if name and model.spec.observations[name].error == "additive":
+        return Explanation("error", name, one.group, one.within)
+    return None
 
 
 def confirm(before: Fitted, setting: Setting, test: Screened) -> Confirmed | Failed:
@@ -124,6 +139,15 @@ def _displaced(before: Fitted, after: Fitted) -> list[str]:
     ]
 
 
+def nearer(before: Fitted, setting: Setting, near: Fitted, found: Confirmed) -> Confirmed:
+    """At the optimum that a descent from another fit reaches, if that is lower."""
+    with suppress(*FAILURES):
+        fitted = refit(found.fitted.study, near)
+        if fitted.point.value < found.fitted.point.value - SAME:
+            return _appraised(replace(found, fitted=fitted), before, setting)
+    return found
+
+
 def restarted(before: Fitted, setting: Setting, seed: int, found: Confirmed) -> Confirmed:
     """At the lowest optimum that restarts find."""
     try:
@@ -148,6 +172,10 @@ def _confirm(before: Fitted, setting: Setting, test: Screened) -> Confirmed:
         fitted = refit(study, before)
     if step and fitted.point.value > before.point.value - test.fall / 2 - SAME and test.fall > 4:
         fitted = min(fitted, refit(study, before), key=lambda one: one.point.value)
+    if test.gross:
+        with suppress(*FAILURES):
+            afresh = refit(study, None, dict.fromkeys(names, test.gross))
+            fitted = min(fitted, afresh, key=lambda one: one.point.value)
     return _appraised(Confirmed(test, fitted, names, 0.0, Reference(), None), before, setting)
 
 

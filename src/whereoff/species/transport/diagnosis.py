@@ -1,14 +1,13 @@
 """A species diagnosis from a model file, with all that its report shows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
-from whereoff.engine.population import effect_name
 from whereoff.estimation import fitting
 from whereoff.estimation.gradient import Differentiator
-from whereoff.estimation.refit import Fitted, refit
+from whereoff.estimation.refit import Fitted
 from whereoff.model.writing import with_values
 from whereoff.patterns.findings import Caution, Finding, ranked
 from whereoff.patterns.sample import ALL
@@ -23,8 +22,9 @@ from whereoff.species.estimates import Contrast, Summary
 from whereoff.species.leads import Lead, gather_leads
 from whereoff.species.options import Options, group_words
 from whereoff.species.transport import cautions, tables
+from whereoff.species.transport.basis import basis_for_new
 from whereoff.species.transport.checks import checked
-from whereoff.species.transport.confirm import Confirmed, Failed, revised
+from whereoff.species.transport.confirm import Confirmed, Failed
 from whereoff.species.transport.cross_validation import CrossValidation, cross_validate
 from whereoff.species.transport.estimates import Estimates, GroupEstimate, group_estimates
 from whereoff.species.transport.examination import Examined, examine
@@ -116,52 +116,30 @@ class _Diagnosis:
 
     @cached_property
     def estimates(self) -> Estimates:
-        wanted = not self.quick or (self.new is not None and not self.common)
+        wanted = not self.quick or self.new is not None
         return self._estimates(self.sequence.steps[0].screen) if wanted else _NO_ESTIMATES
 
-    def _estimates(self, found: Screen) -> Estimates:
+    def _estimates(self, found: Screen, without: Collection[str] = ()) -> Estimates:
         led = {one.explanation.parameter for one in self.sequence.taken}
-        parameters = found.fitted.model.spec.parameters
-        names = [name for name, one in parameters.items() if not one.fixed or name in led]
+        parameters = found.fitted.model.spec.parameters.items()
+        names = [n for n, one in parameters if (not one.fixed or n in led) and n not in without]
         several = len(self.setting.groups) > 1
         return group_estimates(found, self.setting, names) if several else _NO_ESTIMATES
-
-    @cached_property
-    def common(self) -> list[Confirmed]:
-        """The steps that would hold in a new group too."""
-        return [
-            one
-            for one in self.sequence.taken
-            if one.explanation.group == ALL and one.explanation.kind not in ("study", "scale")
-        ]
 
     @cached_property
     def prediction(self) -> Prediction | Caution | None:
         if self.new is None:
             return None
-        fitted, setting, taken = self.sequence.first, self.setting, self.sequence.taken
-        estimates = self.estimates
-        if self.common:
-            model = revised(fitted.model, setting, (one.test for one in self.common))
-            try:
-                fitted = refit(setting.study.under(model), self.common[-1].fitted)
-                estimates = self._estimates(screen(fitted, setting))
-            except FAILURES as error:
-                why = f"No prediction: the fit with the shared steps failed: {failure(error)}"
-                return Caution("refit_failed", ALL, why)
-        own = [one.explanation for one in taken if not any(one is other for other in self.common)]
-        stated = [
-            effect_name(one)
-            for one in fitted.model.spec.effects
-            if one.parameter and len(one.where) > 1 and setting.by in one.where
-        ]
-        return replace(
-            predict(self.new, fitted, setting, estimates.summaries, self.options.seed),
-            allows_for=tuple(
-                one.explanation.label.removesuffix(f" ({ALL})") for one in self.common
-            ),
-            leaves_out=(*(one.label for one in own if one.kind not in ("group", "error")), *stated),
-        )
+        try:
+            basis = basis_for_new(self.sequence, self.setting)
+            own = self.estimates
+            if basis.fitted is not self.sequence.first:
+                own = self._estimates(screen(basis.fitted, self.setting), basis.own_values)
+        except FAILURES as error:
+            why = f"No prediction: the fit with the confirmed steps failed: {failure(error)}"
+            return Caution("refit_failed", ALL, why)
+        summaries = own.summaries, self.estimates.summaries
+        return predict(self.new, basis, self.setting, *summaries, self.options.seed)
 
     @cached_property
     def left_out(self) -> dict[str, LeftOut]:

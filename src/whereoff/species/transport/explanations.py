@@ -10,7 +10,7 @@ import numpy as np
 from whereoff.estimation.refit import Fitted
 from whereoff.model.model import Model
 from whereoff.model.spec import Effect
-from whereoff.model.structures import SCALES, STRUCTURES
+from whereoff.model.structures import STRUCTURES, scales
 from whereoff.patterns.sample import ALL
 from whereoff.runtime.arrays import Bools, Floats
 from whereoff.species.transport.setting import Setting
@@ -136,9 +136,10 @@ def explanations(fitted: Fitted, setting: Setting) -> Iterator[Explanation]:
     noisy = [name for name, one in spec.observations.items() if one.terms and not one.per_species]
     yield from (Explanation("error", *pair) for pair in product(noisy, groups))
     yield from (Explanation("structure", *pair) for pair in product(STRUCTURES, [ALL, *groups]))
-    for name, group in product(SCALES, groups):
+    factors = scales(fitted.model, setting.dosed)
+    for name, group in product(factors, groups):
         yield Explanation("scale", name, group)
-    for name, group in product(SCALES, groups or [ALL]):
+    for name, group in product(factors, groups or [ALL]):
         for within in _subgroups(setting, group, bool(groups)):
             others = setting.levels(within[0], ~setting.rows(group))
             if within[0] == "STUDY" and within[1] not in others:

@@ -146,10 +146,7 @@ def _distinct(one: Explanation, rivals: tuple[Rival, ...], setting: Setting) -> 
         narrower = (
             other.within == one.within if one.within else other.within and other.group == one.group
         )
-        # A parameter that is the same model as a scale is that scale, as F is for oral doses.
-        spelt = rival.same and (
-            narrower if other.parameter == one.parameter else other.kind == "scale" != one.kind
-        )
+        spelt = rival.same and other.parameter == one.parameter and narrower
         if key(other) != key(one) and not spelt:
             kept.setdefault(key(rival.explanation), rival)
     return list(kept.values())

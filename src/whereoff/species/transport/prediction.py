@@ -13,6 +13,7 @@ from whereoff.engine.records import Inputs
 from whereoff.engine.simulation import Bound, bind, simulation_design
 from whereoff.estimation.refit import Fitted
 from whereoff.estimation.space import space_of
+from whereoff.model.anatomy import Anatomy
 from whereoff.model.model import Model
 from whereoff.readers.names import column_key
 from whereoff.readers.table import Table, from_frame
@@ -21,10 +22,11 @@ from whereoff.runtime.errors import InputError
 from whereoff.runtime.seeds import generator
 from whereoff.species.estimates import Summary
 from whereoff.species.meta import Interval
+from whereoff.species.transport.basis import Basis
 from whereoff.species.transport.leave_out import for_new_group
 from whereoff.species.transport.setting import Setting
 
-_DRAWS, _TIMES = 2000, 60
+_DRAWS, _TIMES, _MOST_TIMES, _MOST_DOSES = 2000, 120, 2400, 400
 _FARTHEST = np.log(1e4)
 """A t distribution with one degree of freedom would otherwise reach what no solver can."""
 
@@ -46,10 +48,8 @@ class Prediction:
     """Each endpoint's peak and area under the typical curve, over the times of `curves`."""
     curves: pd.DataFrame
     """endpoint, time, typical, low, high."""
-    allows_for: tuple[str, ...] = ()
-    """The steps that hold in all groups."""
-    leaves_out: tuple[str, ...] = ()
-    """What some group has of its own, and the intervals do not count as variation."""
+    allows_for: tuple[str, ...]
+    leaves_out: tuple[str, ...]
 
 
 def new_design(given: Mapping[str, object], model: Model, setting: Setting) -> Bound:
@@ -60,7 +60,11 @@ def new_design(given: Mapping[str, object], model: Model, setting: Setting) -> B
     }
     row: dict[str, object] = {"SPECIES": "human"} | keys | {"ID": 1}
     try:
-        numbers = {name: float(str(row[name])) for name in ("TIME", "WT", "DOSE") if name in row}
+        numbers = {
+            name: float(str(row[name]))
+            for name in ("TIME", "WT", "DOSE", "II", "ADDL")
+            if name in row
+        }
     except ValueError as error:
         raise InputError(f"--predict needs a number, with a decimal point: {error}.") from error
     if "DOSE" in numbers and "AMT" not in row and setting.dosed:
@@ -74,14 +78,17 @@ def new_design(given: Mapping[str, object], model: Model, setting: Setting) -> B
         )
     weights, time = setting.numbers.get("WT"), setting.study.bound.design.time
     pace = 1 if weights is None else (numbers.get("WT", weights) / weights) ** 0.25
-    if not 0 <= (end := numbers.get("TIME", float(np.max(time * pace)))) < np.inf:
+    interval, more = numbers.get("II", 0.0), numbers.get("ADDL", 0.0)
+    if not 0 <= more <= _MOST_DOSES:
+        raise InputError(f"--predict ADDL is {more:g}. The limit is {_MOST_DOSES:,}.")
+    if not 0 <= (end := numbers.get("TIME", interval * more + np.max(time * pace))) < np.inf:
         raise InputError(f"--predict TIME is {end:g}. Give how long to follow the dose.")
     plain = {
         name: value
         for name, value in row.items()
         if name not in ("AMT", "RATE", "DUR", "II", "ADDL", "SS", "CMT")
     }
-    times = np.unique(end * np.linspace(0, 1, _TIMES + 1) ** 2)
+    times = _times(interval * np.arange(more + 1), end)
     rows = [row | {"TIME": 0.0, "EVID": 1}] * bool(setting.dosed) + [
         plain | {"TIME": t, "EVID": 0} for t in times
     ]
@@ -98,6 +105,15 @@ def new_design(given: Mapping[str, object], model: Model, setting: Setting) -> B
     return bind(model, simulation_design(classify(table, model), model))
 
 
+def _times(doses: Floats, end: float) -> Floats:
+    """Dense after each dose, and up to just before the next, so that areas and peaks are right."""
+    starts = np.unique([0, *doses[doses < end]])
+    each = np.linspace(1e-6, 1 - 1e-9, max(min(_TIMES, _MOST_TIMES // len(starts)), 12)) ** 2
+    between = starts[:-1, None] + np.diff(starts)[:, None] * each
+    last = starts[-1] + (end - starts[-1]) * np.linspace(1e-6 * (len(starts) > 1), 1, _TIMES) ** 2
+    return np.unique([*between.ravel(), *last])
+
+
 def _with_labels(table: Table, model: Model) -> Table:
     """A subgroup that the new subject is not said to be in is one that it is not in."""
     named = [name.partition("=")[0] for name in model.covariates if "=" in name]
@@ -109,11 +125,14 @@ def _with_labels(table: Table, model: Model) -> Table:
 
 def predict(
     given: Mapping[str, object],
-    fitted: Fitted,
+    made_from: Basis,
     setting: Setting,
     summaries: list[Summary],
+    spare: list[Summary],
     seed: int,
 ) -> Prediction:
+    """`spare` summaries, of the model as given, lend their spread to a parameter that has none."""
+    fitted = made_from.fitted
     bound, rng = new_design(given, fitted.model, setting), generator(seed, "new group")
     space, slots = space_of(bound), input_names(bound.model)
     x, pooled = for_new_group(space, fitted), {one.parameter: one for one in summaries}
@@ -129,9 +148,11 @@ def predict(
                 if summary.scale == "logit"
                 else summary.mean
             )
-        sd, df, basis = _spread(name, pooled.get(name), fitted, setting, bound)
+        varied = pooled.get(name) or next((one for one in spare if one.parameter == name), None)
+        own = name in made_from.own_values
+        sd, df, basis = (0.0, 1e6, "") if own else _spread(name, varied, fitted, setting, bound)
         unit = abs(x[k]) if parameter.transform == "none" else 1
-        sd *= unit if name in pooled and pooled[name].scale == "log" else 1
+        sd *= unit if varied and varied.scale == "log" else 1
         # Quantiles in place of draws, so that the parameter's own interval has no Monte Carlo
         # error.
         drawn = special.stdtrit(df, (rng.permutation(_DRAWS) + 0.5) / _DRAWS) * sd
@@ -150,7 +171,9 @@ def predict(
     values = np.where(solution.status[:, None] == 0, solution.values[..., 0], np.nan)
     if np.isnan(moves).any():
         values[1:] = np.nan
-    return Prediction(dict(given), parameters, *_curves(bound, values))
+    shown = [one for one in parameters if one.name not in made_from.own_values]
+    curves = _curves(bound, values, Anatomy(bound.model, setting.dosed).levels)
+    return Prediction(dict(given), shown, *curves, made_from.allows_for, made_from.leaves_out)
 
 
 def _spread(
@@ -197,7 +220,9 @@ def _summary(name: str, values: Floats, basis: str) -> Predicted:
     return Predicted(name, float(values[0]), None if np.isnan(low) else (low, high), basis)
 
 
-def _curves(bound: Bound, values: Floats) -> tuple[list[Predicted], pd.DataFrame]:
+def _curves(
+    bound: Bound, values: Floats, levels: list[str]
+) -> tuple[list[Predicted], pd.DataFrame]:
     summaries, curves = [], []
     for i, endpoint in enumerate(bound.model.spec.observations):
         if (rows := bound.design.output == i).any():
@@ -215,7 +240,7 @@ def _curves(bound: Bound, values: Floats) -> tuple[list[Predicted], pd.DataFrame
                 )
             )
             # A response may fall from its baseline, and then its lowest value is the peak.
-            falls = (
+            falls = endpoint not in levels and (
                 own[0, 0] - own[0].min() > own[0].max() - own[0, 0]
                 and own[0].argmin() < len(time) - 1
             )
@@ -228,7 +253,11 @@ def _curves(bound: Bound, values: Floats) -> tuple[list[Predicted], pd.DataFrame
                 )
             )
             summaries.append(
-                _summary(f"{endpoint} area to {time[-1]:.4g}", np.trapezoid(own, time), basis)
+                _summary(
+                    f"{endpoint} area to {float(f'{time[-1]:.4g}'):g}",
+                    np.trapezoid(own, time),
+                    basis,
+                )
             )
     columns = ["endpoint", "time", "typical", "low", "high"]
     return summaries, pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(

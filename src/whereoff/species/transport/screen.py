@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from whereoff.engine.layout import input_names
+from whereoff.engine.simulation import typical
 from whereoff.estimation.linear import Efficient, Linear
 from whereoff.estimation.refit import Fitted
 from whereoff.estimation.uncertainty import LARGEST_SE
-from whereoff.model.structures import NotApplicableError
+from whereoff.model.structures import ASSAY_SCALE, DOSE_SCALE, NotApplicableError, scales
 from whereoff.patterns.sample import ALL
 from whereoff.runtime.arrays import Floats, row_slices
 from whereoff.runtime.failures import FAILURES, failure
@@ -33,6 +35,7 @@ _SHARES: dict[tuple[Kind, bool], float] = {
 _SURE_SE = 0.13
 """A 2-fold change in a parameter that is known this well is found with little of the 5%."""
 _SAME_MODEL = 0.9995
+_GROSS = np.log(4)
 NO_DATA = "no data bear on it"
 
 
@@ -50,6 +53,8 @@ class Screened:
     """The same model under other names."""
     add: bool = False
     trial: Trial | None = None
+    gross: float = 0.0
+    """For a scale, the log of a factor that is plain to see. Such data mislead the scores."""
 
     @property
     def same(self) -> tuple[Explanation, ...]:
@@ -177,6 +182,11 @@ class _Screening:
 
     def structure(self, versions: list[Explanation]) -> None:
         """The shared version first, and then each group's."""
+        if versions[0].kind == "scale" and versions[0].parameter not in (DOSE_SCALE, ASSAY_SCALE):
+            # Short of that, a response's own parameters are the likelier explanation.
+            versions = list(filter(self._gross, versions))
+        if not versions:
+            return
         try:
             trials, changes = probe(self.linear, self.setting, versions[0].parameter)
         except (NotApplicableError, *FAILURES) as error:
@@ -209,6 +219,29 @@ class _Screening:
         for k, one in enumerate(versions):
             if self._is_testable(one, found, k, 1.0):
                 self._keep(one, found, k, Reference(units[k], spent[k]), trial=Trial((1.0,), False))
+                self.tests[-1] = replace(self.tests[-1], gross=self._gross(one))
+
+    @cached_property
+    def _logs(self) -> dict[str, Floats]:
+        """By scale: observed over typically predicted, in the rows that it shows in."""
+        study, model = self.linear.study, self.linear.fitted.model
+        design, seen = study.bound.design, study.observations.value[study.bound.design.row]
+        (f,) = typical(study.bound, self.linear.fitted.point.truth)
+        ratios = np.divide(seen, f, out=np.zeros(len(f)), where=(f != 0) & (study.data.side == 0))
+        logs, names = (
+            np.log(np.where(ratios > 0, ratios, np.nan)),
+            np.array([*model.spec.observations, ""]),
+        )
+        return {
+            scale: np.where(names[design.output.clip(max=len(names) - 1)] == name, logs, np.nan)
+            for scale, name in scales(model, self.setting.dosed).items()
+        }
+
+    def _gross(self, one: Explanation) -> float:
+        logs, rows = self._logs[one.parameter], one.rows(self.setting)
+        ours, others = (logs[side & np.isfinite(logs)] for side in (rows, ~rows))
+        gap = np.median(ours) - np.median(others) if len(ours) and len(others) else 0.0
+        return float(gap) if abs(gap) > _GROSS else 0.0
 
     def distinct(self) -> list[Screened]:
         """One test for each model, under its first name."""
@@ -224,6 +257,8 @@ class _Screening:
 
     def _are_same(self, a: Screened, b: Screened) -> bool:
         one, other = a.explanation, b.explanation
+        if bool(a.gross) != bool(b.gross):
+            return False
         if abs(abs(a.z) - abs(b.z)) > 0.1 + 0.02 * abs(a.z) or "structure" in (
             one.kind,
             other.kind,

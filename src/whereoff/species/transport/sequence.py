@@ -14,7 +14,14 @@ from whereoff.runtime.failures import FAILURES
 from whereoff.runtime.jobs import each
 from whereoff.runtime.progress import report
 from whereoff.runtime.seeds import generator
-from whereoff.species.transport.confirm import Confirmed, Failed, confirm, restarted, revised
+from whereoff.species.transport.confirm import (
+    Confirmed,
+    Failed,
+    confirm,
+    nearer,
+    restarted,
+    revised,
+)
 from whereoff.species.transport.explanations import Explanation
 from whereoff.species.transport.screen import Screen, Screened, screen
 from whereoff.species.transport.setting import Setting
@@ -94,10 +101,11 @@ def explain(fitted: Fitted, setting: Setting, seed: int | None, most: int = MOST
         step, current = _with_rivals(step, setting)
         steps.append(step)
         spare |= {one.explanation for one in step.among_many_studies}
-        if (idle := _idle(steps, setting)) is not None:
+        if found := _idle(steps, setting):
+            idle, without = found
             later, current, steps = steps[idle + 1 :], steps[idle].screen, steps[:idle]
             for earlier in later:
-                again = _step(current, setting, None, spare, earlier.best)
+                again = _step(current, setting, None, spare, (earlier, without))
                 if again.best:
                     again, current = _with_rivals(again, setting)
                     steps.append(again)
@@ -155,6 +163,7 @@ def _nominated(tests: list[Screened]) -> list[Screened]:
         *[one for one in steps if one.explanation.group != ALL and one.fall > likely[0].fall / 3][
             :2
         ],
+        *sorted((one for one in tests if one.gross), key=lambda one: -abs(one.gross))[:_BEST_FEW],
     ]
     return list({one.explanation: one for one in chosen}.values())
 
@@ -174,17 +183,19 @@ def _step(
     setting: Setting,
     seed: int | None,
     spare: set[Explanation],
-    forced: Confirmed | None = None,
+    forced: tuple[Step, Fitted] | None = None,
 ) -> Step:
-    """`forced` is taken, if it still holds."""
+    """The best of a `forced` step is taken, if it still holds. The fit is one that has it."""
     tests = sorted(
         (one for one in found.tests if one.explanation not in spare),
         key=lambda one: -merit(one, one.fall),
     )
-    wanted = found.find(forced.explanation) if forced else None
+    wanted = found.find(forced[0].best.explanation) if forced and forced[0].best else None
     first = list(filter(None, [wanted])) if forced else _nominated(tests)
     fit = partial(confirm, found.fitted, setting)
     tried = each("Refitting the best explanations", fit, first)
+    if forced and tried and isinstance(tried[0], Confirmed):
+        tried[0] = nearer(found.fitted, setting, forced[1], tried[0])
     if (best := _best(found, tried)) is None:
         return Step(found, tried, None)
     more = [one for one in tests if one not in first and _may_rival(found, best.test, one)]
@@ -269,8 +280,8 @@ def _tied(found: Screen, one: Explanation) -> list[Explanation]:
     return left if len(left) <= 3 else []
 
 
-def _idle(steps: list[Step], setting: Setting) -> int | None:
-    """An earlier step that adds next to nothing once the later ones are allowed for."""
+def _idle(steps: list[Step], setting: Setting) -> tuple[int, Fitted] | None:
+    """An earlier step that adds next to nothing beside the later ones, and the fit without it."""
     taken = [step.best for step in steps if step.best]
     for i, one in enumerate(taken[:-1]):
         later = {other.explanation.parameter for other in taken[i + 1 :]}
@@ -287,5 +298,5 @@ def _idle(steps: list[Step], setting: Setting) -> int | None:
             one.reference.p(one.on_one_df(without.point.value - taken[-1].fitted.point.value))
             > RULED_OUT
         ):
-            return i
+            return i, without
     return None

@@ -1,0 +1,55 @@
+"""The fit that a new group is predicted from."""
+
+from dataclasses import dataclass
+
+from whereoff.engine.population import effect_name
+from whereoff.estimation.refit import Fitted, refit
+from whereoff.patterns.sample import ALL
+from whereoff.species.transport.confirm import Confirmed, revised
+from whereoff.species.transport.sequence import Sequence, Step
+from whereoff.species.transport.setting import Setting
+
+
+@dataclass(frozen=True)
+class Basis:
+    fitted: Fitted
+    allows_for: tuple[str, ...]
+    """The steps that hold in all groups, and so in a new one."""
+    leaves_out: tuple[str, ...]
+    """What only some data have. It is fitted, and is no part of the variation between groups."""
+    own_values: frozenset[str]
+    """The values that those add."""
+
+
+def basis_for_new(sequence: Sequence, setting: Setting) -> Basis:
+    kept = [step.best for step in sequence.steps if step.best and not _is_variation(step)]
+    fitted = sequence.first
+    if len(kept) == len(sequence.taken):
+        fitted = sequence.last
+    elif kept:
+        model = revised(fitted.model, setting, (one.test for one in kept))
+        fitted = refit(setting.study.under(model), sequence.last)
+    own = [one for one in kept if not _is_common(one)]
+    stated = [
+        effect_name(one)
+        for one in sequence.first.model.spec.effects
+        if one.parameter and len(one.where) > 1 and setting.by in one.where
+    ]
+    return Basis(
+        fitted,
+        tuple(one.explanation.label.removesuffix(f" ({ALL})") for one in kept if _is_common(one)),
+        (*(one.explanation.label for one in own if one.explanation.kind != "error"), *stated),
+        frozenset(name for one in own for name in one.names),
+    )
+
+
+def _is_variation(step: Step) -> bool:
+    """How groups differ in a parameter is what the interval is made of. So is a disputed scale."""
+    assert step.best is not None
+    one = step.best.explanation
+    disputed = any(rival.explanation.group != one.group for rival in step.rivals)
+    return one.kind in ("group", "subgroup") or (one.is_of_a_group and disputed)
+
+
+def _is_common(one: Confirmed) -> bool:
+    return one.explanation.group == ALL and one.explanation.kind not in ("study", "scale")

@@ -11,8 +11,9 @@ import whereoff
 from tests.helpers import IV, design
 from whereoff.estimation.ensemble import Ensemble
 from whereoff.model.model import read_model
+from whereoff.trial.layout import Kinetics, Trial
 from whereoff.trial.practice import Practice, doses_taken
-from whereoff.trial.simulator import Kinetics, Scenario, Trial, simulate
+from whereoff.trial.simulator import Scenario, simulate
 from whereoff.trial.spec import Arm, Conduct
 
 K, N, RATE = 400, 100, 0.1

@@ -63,6 +63,7 @@ def _with_noise(
     drawn *= (se / np.maximum(drawn.std(axis=1, ddof=1), 1e-300))[:, None]
     df = np.minimum(np.broadcast_to(other.df, len(used))[used, None], 1e12)
     drawn += noise * (np.sqrt(df / rng.chisquare(df, errors.shape)) - 1)
+    drawn -= drawn.mean(axis=1, keepdims=True)
     return Draws(mean[:, None] + np.nan_to_num(drawn))
 
 

@@ -115,10 +115,5 @@ class Exposures:
             "arithmetic": np.exp(own.arithmetic[:, None] + moved) * (1 + (ratios - 1) / np.sqrt(n)),
             "geometric": np.exp(own.mean[:, None] + moved + logs / np.sqrt(n)),
         }
-        means = np.empty(drawn.shape)
-        for i, kind in enumerate(kinds):
-            turns = found[kind][:, i :: len(kinds)]
-            means[:, i :: len(kinds)] = (
-                turns * (found[kind].mean(axis=1) / turns.mean(axis=1))[:, None]
-            )
+        means = np.choose(np.arange(drawn.shape[1]) % len(kinds), [found[one] for one in kinds])
         return np.where(drawn.any(axis=1, keepdims=True), means, 0)

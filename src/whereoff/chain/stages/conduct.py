@@ -17,9 +17,9 @@ from whereoff.readers.table import Table
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.words import number
 from whereoff.trial import audit
+from whereoff.trial.layout import Trial
 from whereoff.trial.practice import ITEMS, Practice
 from whereoff.trial.records import Records, shares_of
-from whereoff.trial.simulator import Trial
 from whereoff.trial.spec import Conduct
 
 _AT_RANDOM = (

@@ -28,7 +28,7 @@ from whereoff.runtime.progress import report
 from whereoff.runtime.seeds import generator
 from whereoff.runtime.words import listing
 from whereoff.trial.exposure import metric_of, unit_of
-from whereoff.trial.simulator import EXPOSURE, Kinetics
+from whereoff.trial.layout import EXPOSURE, Kinetics
 
 _MEDIAN, _SD, _ERROR, _SCALE = (f"{EXPOSURE}_{part}" for part in ("MEDIAN", "SD", "ERROR", "SCALE"))
 

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whereoff.chain.runs import ExposureError, middle_95, two_sided
 from whereoff.chain.stages import samples
 from whereoff.chain.stages.cohort import Exposures
 from whereoff.estimation.ensemble import Predictor
+from whereoff.patterns.findings import Caution
 from whereoff.runtime.arrays import Floats, Ints
+from whereoff.runtime.words import span
 
 _Z = 2.58
 
@@ -87,3 +90,31 @@ def _reconciled(
         return np.zeros(len(by_scale))
     readings = np.array([by_effects, by_scale, *[0 * by_scale] * is_wrong])
     return np.choose(rng.integers(len(readings), size=len(by_scale)), readings)
+
+
+def gap_cautions(where: str, own: Own | None) -> list[Caution]:
+    if own is None or own.gap is None:
+        return []
+    message = (
+        f"The cohort's own samples put its exposure at {span(*middle_95(np.exp(own.gap)))} times "
+        "what was expected of it. The response is judged over that range. Fit the PK stage to "
+        "these samples to narrow it."
+    )
+    return [Caution("cohort_differs", where, message)]
+
+
+def exposure_error(
+    shrinkage: float, estimate: Floats, naive: Floats, observed: Floats, draws: Floats
+) -> ExposureError | None:
+    dosed = estimate > 0
+    x = np.log(estimate[dosed]) - np.log(estimate[dosed]).mean() if dosed.sum() > 2 else np.zeros(0)
+    if not x @ x > 1e-12:
+        return None
+    slopes = x @ (np.column_stack([observed, draws]) - naive[:, None])[dosed] / (x @ x)
+    return ExposureError(
+        shrinkage,
+        float(slopes[0]),
+        float(slopes[1:].mean()),
+        middle_95(slopes[1:]),
+        two_sided(slopes[0], slopes[1:]),
+    )

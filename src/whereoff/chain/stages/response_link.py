@@ -5,63 +5,30 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from whereoff.chain.inputs import Fields
-from whereoff.chain.pairs import Pairs, pair_up
-from whereoff.chain.runs import ExposureError, Run, Rung, middle_95, two_sided
+from whereoff.chain.pairs import pair_up
+from whereoff.chain.runs import Run, Rung
 from whereoff.chain.sides import Values, from_draws
 from whereoff.chain.spec import Interface
 from whereoff.chain.stages import datasets, samples, spread
 from whereoff.chain.stages.cohort import Exposures
+from whereoff.chain.stages.discrete import as_discrete, event_cells, judged_as
 from whereoff.chain.stages.levels import as_adjustment
 from whereoff.chain.stages.links import JOINT, Context, check_targets, fields_of, one_target
-from whereoff.chain.stages.own_exposures import Own, own_exposures
+from whereoff.chain.stages.own_exposures import Own, exposure_error, gap_cautions, own_exposures
 from whereoff.chain.stages.recalibration import recalibration
-from whereoff.comparison.target import Target
 from whereoff.estimation import terms
 from whereoff.estimation.ensemble import Predictor
 from whereoff.estimation.study import Study
-from whereoff.patterns.findings import Caution
 from whereoff.patterns.sample import PROBABILITY
 from whereoff.readers.observations import optional_numbers
-from whereoff.readers.table import from_frame
-from whereoff.runtime.arrays import Floats, dense_codes
+from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.failures import FAILURES
-from whereoff.runtime.words import span
+from whereoff.trial.layout import EXPOSURE
 from whereoff.trial.outcomes import Endpoint
-from whereoff.trial.simulator import EXPOSURE
 
 OWN_EXPOSURE = "the subjects' own exposures"
-_EVENT_BINS = 4
-
-
-def judged_as(spec: Interface, endpoint: Endpoint, target: Target, typical: float) -> Interface:
-    """A discrete outcome is judged against its replicates, with the margin as a difference."""
-    margin = spec.margin
-    if endpoint.error in ("binary", "count", "tte"):
-        slope = typical * (1 - typical) if endpoint.error == "binary" else typical
-        margin = (
-            spec.margin
-            if spec.margin and spec.family == "normal"
-            else max(np.log(spec.margin or 2) * slope, 1e-9)
-        )
-        spec = spec.model_copy(update={"compare": "difference"})
-    predicted = spec.predicted.model_copy(
-        update={"unit": target.unit, "population": target.population}
-    )
-    return spec.model_copy(update={"family": "normal", "margin": margin, "predicted": predicted})
-
-
-def as_discrete(pairs: Pairs, endpoint: Endpoint, unit: str) -> Pairs:
-    if endpoint.error not in ("binary", "count", "tte"):
-        return pairs
-    return replace(
-        pairs,
-        comparison=replace(pairs.comparison, outcome="count"),
-        unit=np.full(len(pairs.unit), unit, object),
-    )
 
 
 class ResponseLink:
@@ -189,7 +156,7 @@ class ResponseLink:
             spec = spec.model_copy(update={"by": by, "units": units})
         drivers, cells = optional_numbers(fields.whole, self._driver), None
         if endpoint.error == "tte":
-            fields, spec, cells = _event_cells(fields, spec)
+            fields, spec, cells = event_cells(fields, spec)
             observed, size = observed @ cells, np.ones(cells.shape[1])
             means = [(name, mean @ cells) for name, mean in means]
         outcomes = [(name, self._outcomes(mean, size)) for name, mean in means]
@@ -223,7 +190,7 @@ class ResponseLink:
         if own and own.shrinkage and endpoint.error != "tte":
             naive = self._means(own.estimate[None], study, typical=True)[0][pairs.used]
             estimates, draws = own.estimate[subject][pairs.used], outcomes[-1][1][pairs.used]
-            error = _exposure_error(own.shrinkage, estimates, naive, seen, draws)
+            error = exposure_error(own.shrinkage, estimates, naive, seen, draws)
             notes.append(
                 "Each subject's exposure is drawn from its conditional distribution, and "
                 "not taken as known."
@@ -235,7 +202,7 @@ class ResponseLink:
             rungs,
             spread.held_fixed(rungs[-1].draws, uncertain),
             notes=notes,
-            cautions=[*_cautions(spec.name, own), *context.not_carried(stage, spec.name)],
+            cautions=[*gap_cautions(spec.name, own), *context.not_carried(stage, spec.name)],
             exposure_error=error,
         )
 
@@ -250,61 +217,3 @@ class ResponseLink:
         )
         drawn = self.endpoint.outcome(mean, errors[self.seen], uniform, size)
         return samples.censored(study, rows, drawn, self.context.rng("limits", self.spec.name)).T
-
-
-def _cautions(where: str, own: Own | None) -> list[Caution]:
-    if own is None or own.gap is None:
-        return []
-    message = (
-        f"The cohort's own samples put its exposure at {span(*middle_95(np.exp(own.gap)))} times "
-        "what was expected of it. The response is judged over that range. Fit the PK stage to "
-        "these samples to narrow it."
-    )
-    return [Caution("cohort_differs", where, message)]
-
-
-def _event_cells(fields: Fields, spec: Interface) -> tuple[Fields, Interface, Floats]:
-    """Events are set against the hazard run up, summed by condition and quarter of exposure."""
-    frame = pd.DataFrame(
-        {
-            name: fields.numbers(name) if fields.table.is_numeric(name) else fields.labels(name)
-            for name in spec.by
-        },
-        range(len(fields)),
-    )
-    keys = [
-        np.ceil(_EVENT_BINS * own.rank(pct=True))
-        if own.dtype.kind == "f" and own.nunique() > _EVENT_BINS
-        else own
-        for _, own in frame.items()
-    ]
-    cell = (
-        dense_codes(frame.groupby(keys, dropna=False).ngroup().to_numpy())
-        if keys
-        else np.zeros(len(frame), int)
-    )
-    how = {name: "median" if own.dtype.kind == "f" else "first" for name, own in frame.items()}
-    rows = frame.assign(ROWS=1).groupby(cell).agg(how | {"ROWS": "sum"})
-    summed = Fields(from_frame(rows, fields.whole.name), np.ones(len(rows), bool), {})
-    return (
-        summed,
-        spec.model_copy(update={"id": None, "cluster": None, "time": None}),
-        np.eye(len(rows))[cell],
-    )
-
-
-def _exposure_error(
-    shrinkage: float, estimate: Floats, naive: Floats, observed: Floats, draws: Floats
-) -> ExposureError | None:
-    dosed = estimate > 0
-    x = np.log(estimate[dosed]) - np.log(estimate[dosed]).mean() if dosed.sum() > 2 else np.zeros(0)
-    if not x @ x > 1e-12:
-        return None
-    slopes = x @ (np.column_stack([observed, draws]) - naive[:, None])[dosed] / (x @ x)
-    return ExposureError(
-        shrinkage,
-        float(slopes[0]),
-        float(slopes[1:].mean()),
-        middle_95(slopes[1:]),
-        two_sided(slopes[0], slopes[1:]),
-    )

@@ -16,10 +16,10 @@ from whereoff.chain.spec import Interface
 from whereoff.chain.stage_spec import Stage
 from whereoff.chain.stages import datasets, spread
 from whereoff.chain.stages.conduct import audited
+from whereoff.chain.stages.discrete import as_discrete, judged_as
 from whereoff.chain.stages.levels import as_adjustment
 from whereoff.chain.stages.links import JOINT, Context, check_targets, one_target
 from whereoff.chain.stages.models import check_population
-from whereoff.chain.stages.response_link import as_discrete, judged_as
 from whereoff.comparison.target import show
 from whereoff.patterns.family import ALPHA
 from whereoff.patterns.sample import PROBABILITY
@@ -28,9 +28,10 @@ from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.progress import report
 from whereoff.trial import audit
+from whereoff.trial.layout import EXPOSURE, Layout, Trial
 from whereoff.trial.outcomes import Endpoint
 from whereoff.trial.records import arms_of, records_of
-from whereoff.trial.simulator import EXPOSURE, Layout, Scenario, Trial, simulate
+from whereoff.trial.simulator import Scenario, simulate
 
 
 class TrialLink:

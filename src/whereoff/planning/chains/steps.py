@@ -16,9 +16,10 @@ from whereoff.planning.chains.measurements import Curves, Draft, Measurements
 from whereoff.planning.chains.rows import Link
 from whereoff.runtime.arrays import Bools, Floats, Ints
 from whereoff.trial.exposure import Meter
+from whereoff.trial.layout import EXPOSURE, Trial
 from whereoff.trial.outcomes import Shift
 from whereoff.trial.practice import Practice
-from whereoff.trial.simulator import EXPOSURE, Scenario, Trial, simulate
+from whereoff.trial.simulator import Scenario, simulate
 
 
 class Step(Protocol):

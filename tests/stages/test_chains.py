@@ -102,7 +102,7 @@ def test_a_response_fit_allows_for_exposure_error_and_shares_its_subjects(chain)
     )
     assert "paired bootstrap" in stages["ER"].basis
     assert abs(stages["ER"].ensemble.values["C50"] - np.log(20)) < 3.3 * response["C50"].std()
-    assert pk["CL"].std() == pytest.approx(np.sqrt(stages["PK"].fit[0].covariance[0, 0]), rel=0.07)
+    assert pk["CL"].std() == pytest.approx(np.sqrt(stages["PK"].fit.covariance[0, 0]), rel=0.07)
     # A higher clearance means lower exposures for the same effects, and so a lower C50.
     assert pk["CL"].corr(response["C50"]) < -0.2
 

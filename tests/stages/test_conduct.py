@@ -42,6 +42,8 @@ records = "trial"
 INTERFACES = {
     "measured": 'table = "measured"\ncompare = "ratio"\n'
     'predicted = { stage = "PK", metric = "AUC", window = [216, 240] }',
+    "later": 'table = "later"\ncompare = "ratio"\n'
+    'predicted = { stage = "PK", metric = "AUC", window = [216, 240] }',
     "cohort": 'table = "cohort"\npredicted.stage = "ER"',
     "trial": 'predicted.stage = "Trial"',
 }
@@ -312,3 +314,103 @@ def test_a_response_that_builds_up_is_corrected_from_no_drug_on(run, rng):
     cohort["DV"] = level(cohort["EXPOSURE"], cohort["TIME"], 0.4)
     found = run(er=er, cohort=cohort, trial=ARMS.assign(DV=level(average(rng), 240, 0.4)))
     assert verdicts(found)["cohort"] == "misfit" and explained(found)
+
+
+RICH = 216 + np.array([0.1, 1, 2, 4, 8, 12, 18, 23.9])
+
+
+def measured(rng, first=0, n=48, fraction=1.0, clearance=5.0, **labels):
+    rows = sampled(rng, n, RICH, clearance, fraction).query("DVID != 'y'")
+    return rows.assign(ID=rows["ID"] + first, **labels)
+
+
+def by(*names, **columns):
+    stated = "".join(f"columns.{name} = {value!r}\n" for name, value in columns.items())
+    return ('compare = "ratio"', f'compare = "ratio"\nby = {list(names)}'), (
+        "control =",
+        f"{stated}control =",
+    )
+
+
+def test_a_later_study_of_other_conditions_leaves_an_earlier_fault_standing(run, rng):
+    both = pd.concat(
+        [measured(rng, FORM="solution"), measured(rng, 48, fraction=0.4, FORM="tablet")]
+    )
+    trial = ARMS.assign(DV=effect(rng, 0.4 * average(rng)))
+    found = run(
+        *by("FORM", FORM="tablet"), measured=both, later=measured(rng, FORM="solution"), trial=trial
+    )
+    assert explained(found) and verdicts(found)["measured"] == "misfit"
+
+
+@pytest.mark.parametrize(("form", "widened"), [("tablet", False), ("capsule", True)])
+def test_a_condition_that_was_not_studied_gets_main_effects_or_a_wide_prediction(
+    run, rng, form, widened
+):
+    cells = [("solution", "fasted", 1), ("tablet", "fasted", 0.5), ("solution", "fed", 0.5)]
+    study = pd.concat(
+        [measured(rng, 48 * i, fraction=f, FORM=a, FOOD=b) for i, (a, b, f) in enumerate(cells)]
+    )
+    trial = ARMS.assign(DV=effect(rng, (1 if widened else 0.25) * average(rng)))
+    found = run(*by("FORM", "FOOD", FORM=form, FOOD="fed"), measured=study, trial=trial)
+    assert explained(found) and (found["interfaces"][-1]["rows"][-1]["new_se"] > 1) == widened
+
+
+@pytest.mark.parametrize("name", ["AMT", "DOSE"])
+def test_a_fault_that_goes_by_dose_follows_the_dose_that_was_given(run, rng, name):
+    study = measured(rng, n=90)
+    study["DV"] *= np.where(study["ID"] % 3 == 0, 3, 1)
+    trial = ARMS.assign(DOSE=DOSE / 4, DV=effect(rng, 3 * average(rng, DOSE / 4)))
+    assert explained(run(*by(name), measured=study, trial=trial))
+
+
+@pytest.mark.parametrize("times", [[], [219, 239]], ids=str)
+def test_a_fitted_response_does_not_get_an_error_in_exposure_twice(run, rng, times):
+    er = response(
+        "10 + 20 * EXPOSURE / (C50 + EXPOSURE)", '"additive"\nsd = 2.0', "parameters.C50 = 1.5"
+    )
+    tables = {
+        "measured": measured(rng, fraction=0.4),
+        "fitted": sampled(rng, 150, times, fraction=0.4),
+    }
+    trial = ARMS.assign(DV=effect(rng, 0.4 * average(rng)))
+    found = run(('"er.toml"', '"er.toml"\ndata = "fitted"'), er=er, trial=trial, **tables)
+    # The error of the correction is in the fit too, and cancels.
+    assert explained(found) and found["interfaces"][-1]["rows"][-1]["new_se"] < 0.45
+
+
+def test_a_response_is_corrected_within_its_subgroups(run, rng):
+    cohort = pd.DataFrame({"EXPOSURE": np.arange(400) // 2 % 4 * 0.5, "BM": ["pos", "neg"] * 200})
+    cohort["DV"] = effect(rng, cohort["EXPOSURE"], np.where(cohort["BM"] == "pos", 20, 8))
+    edits = ('stage = "ER"', 'stage = "ER"\nby = ["BM"]'), by(BM="neg")[1]
+    assert explained(run(*edits, cohort=cohort, trial=ARMS.assign(DV=effect(rng, average(rng), 8))))
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict"), [("fraction", "misfit"), ("clearance", "inconclusive")]
+)
+def test_an_error_that_changes_with_time_leaves_a_later_miss_in_doubt(run, rng, fault, verdict):
+    study = measured(rng, **{fault: 0.4 if fault == "fraction" else 12.5})
+    window = ('"AUC", window = [216, 240]', '"AUC", window = [216, 224]')
+    found = run(window, measured=study, trial=ARMS.assign(DV=effect(rng, 0.4 * average(rng), 10)))
+    assert verdicts(found) == {"measured": "misfit", "trial": verdict}
+    assert "not_carried" in codes(found, "trial")
+
+
+def test_the_interface_gives_the_level_of_an_item_and_the_stage_the_rest(run):
+    edit = ('stage = "Trial"', 'stage = "Trial"\nconduct.adherence = { planned = 1, actual = 0.6 }')
+    found = run(edit, actual="actual.adherence.run = 2", trial=ARMS.assign(DV=10.0))
+    planned, *_, as_run = (one["predicted"] for one in found["resimulation"])
+    assert audit(found) == {"adherence": 0.6} and as_run < 0.8 * planned
+
+
+def test_the_subjects_as_run_overrule_the_constants_of_the_plan(run, rng):
+    edits = ("-CL /", "-CL * WT / 70 /"), by(WT=70)[1]
+    trial = ARMS.assign(DV=effect(rng, average(rng, clearance=10)))
+    found = run(
+        *edits,
+        actual='actual.population.subjects = "who"',
+        trial=trial,
+        who=pd.DataFrame({"WT": [140]}),
+    )
+    assert explained(found) and audit(found) == {"population": "mean WT 140"}

@@ -72,11 +72,14 @@ def examine(chain: Chain, files: Files, seed: int, path: Path) -> list[Examined]
         from whereoff.chain.stages.running import run_chain  # Tables alone need no compiler.
 
         runs = run_chain(chain, files, seed, path.name)
-    examined = []
+    examined: list[Examined] = []
     for run, one, stated in zip(runs, judge([r.tested for r in runs], seed), audits, strict=True):
         trials = run.resimulation
         if one.judgement is not MISFIT and trials and trials[-1].compatible > trials[0].compatible:
             one = replace(one, judgement=_AS_RUN)
+        if run.doubt and one.judgement is MISFIT and any(e.judgement is MISFIT for e in examined):
+            reason = f"it misses, but that may be inherited: {run.doubt}"
+            one = replace(one, judgement=Judgement("inconclusive", reason))
         conduct = stated if run.conduct is None else run.conduct
         examined.append(Examined(**vars(one), run=run, conduct=conduct))
     return examined

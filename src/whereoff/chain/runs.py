@@ -62,6 +62,8 @@ class Run:
     conduct: list[Audited] | None = None
     resimulation: list[Resimulated] = field(default_factory=list)
     exposure_error: ExposureError | None = None
+    doubt: str | None = None
+    """Why a misfit upstream could not be put right for it."""
 
     @property
     def summing(self) -> Floats:

@@ -13,15 +13,18 @@ from whereoff.runtime.words import listing, number, span
 
 _IN_THE_OPENING = {
     *("unit_error", "cancellation"),
-    *("not_simulated", "not_carried", "overruled", "cohort_differs"),
+    *("not_simulated", "overruled", "cohort_differs"),
 }
 
 
 def chain_answer(result: ChainDiagnosis) -> Answer:
     details = [line for one in result.interfaces for line in _interface_lines(one, result)]
     details += [*_resimulation_lines(result), *_attribution_lines(result)]
+    misfits = [one.name for one in result.interfaces if one.verdict == "misfit"]
     for caution in result.cautions:
-        if caution.code in _IN_THE_OPENING:
+        if caution.code in _IN_THE_OPENING or (
+            caution.code == "not_carried" and caution.where in misfits
+        ):
             details.append(f"{caution.where}: {caution.message[0].lower()}{caution.message[1:]}")
     return Answer(_chain_headline(result), details)
 

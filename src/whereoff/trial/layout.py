@@ -92,7 +92,10 @@ class Trial:
             )
         for name, own in practice.covariates.items():
             table = table.with_column(name, own)
-        by_arm = {"ARM": [one.name for one in self.arms], "DOSE": [one.dose for one in self.arms]}
+        by_arm = {
+            "ARM": [one.name for one in self.arms],
+            **{name: [one.dose for one in self.arms] for name in ("DOSE", "AMT")},
+        }
         for name, values in by_arm.items():
             table = table.with_column(name, np.array(values, object)[self.arm])
         return table
@@ -104,6 +107,7 @@ class Layout:
         planned = trial.timing
         recorded = practice.recorded.get("timing", np.array([practice.conduct.timing or planned]))
         self.times = np.unique(np.quantile(recorded, (np.arange(_READ_TIMES) + 0.5) / _READ_TIMES))
+        self._dosed: dict[bytes, Table] = {}
         self.doses = trial.doses(self.times)
         self.active = np.array([one.dose > 0 for one in trial.arms])[trial.arm]
         self.meter = self._meter(planned) if trial.kinetics and self.active.any() else None
@@ -123,6 +127,13 @@ class Layout:
             model,
             lay_out(rows, model, every, np.where(integral < 0, rows.endpoint, integral), rows.time),
         )
+
+    def at_dose(self, factor: Floats) -> Table:
+        """The subjects, each with its arm's dose times its factor."""
+        if (key := factor.tobytes()) not in self._dosed:
+            doses = self.subjects.numbers("DOSE") * factor
+            self._dosed[key] = self.subjects.with_column("DOSE", doses).with_column("AMT", doses)
+        return self._dosed[key]
 
     def _meter(self, planned: float) -> Meter:
         trial, kinetics = self.trial, self.trial.kinetics

@@ -1,5 +1,6 @@
 """The endpoint of a response model: its link scale, and outcomes from uniform numbers."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ from scipy import special, stats
 
 from whereoff.model.model import Model
 from whereoff.model.spec import Error
+from whereoff.readers.cells import label_key
+from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats
 
 _EDGE = 1e-12
@@ -86,7 +89,17 @@ class Shift:
     tilt: Floats
     reference: float = 1.0
     """An exposure, or a dose."""
+    within: Sequence[tuple[Mapping[str, str], "Shift"]] = ()
+    """That of the subjects with these labels, in its place."""
 
-    def __call__(self, draws: slice, effect: Floats) -> Floats:
+    def __call__(self, subjects: Table, draws: slice, effect: Floats) -> Floats:
         """`effect` is how far each typical response lies from that at the reference."""
-        return self.offset[draws, None] + self.tilt[draws, None] * effect
+        found = self.offset[draws, None] + self.tilt[draws, None] * effect
+        for labels, own in self.within:
+            if all(map(subjects.has, labels)):
+                keys = (
+                    [label_key(str(one)) == key for one in subjects.labels(name)]
+                    for name, key in labels.items()
+                )
+                found = np.where(np.all([*keys], axis=0), own(subjects, draws, effect), found)
+        return found

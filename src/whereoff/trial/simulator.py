@@ -118,6 +118,14 @@ class _Batch:
             )
             exposure = np.take_along_axis(exposure, read[..., None], axis=-1)[..., 0]
             exposure = exposure * np.where(other, conduct.comedication.exposure, 1)
+            if scenario.exposure:
+                # A subject has one of at most two doses, and the correction may go by the dose.
+                factor = value("dosing")
+                low, high = (
+                    scenario.exposure(layout.at_dose(one), self.draws, exposure)
+                    for one in (factor.min(axis=0), factor.max(axis=0))
+                )
+                exposure = np.where(factor == factor.min(axis=0), low, high)
             return self._outcome(
                 layout, scenario, exposure, read, other * conduct.comedication.effect + shift
             )
@@ -172,8 +180,6 @@ class _Batch:
     def _outcome(
         self, layout: Layout, scenario: Scenario, exposure: Floats, read: Ints, shift: Floats
     ) -> Floats:
-        if scenario.exposure:
-            exposure = scenario.exposure(layout.subjects, self.draws, exposure)
         predictor, name = (
             Predictor(self.response, layout.response),
             EXPOSURE if self.trial.kinetics else "DOSE",
@@ -193,7 +199,7 @@ class _Batch:
                 self.endpoint.link(mean_at(one, 0 * eta, None))
                 for one in (exposure, np.full(self.shape, link.reference))
             )
-            shift = shift + link(self.draws, own - usual)
+            shift = shift + link(layout.subjects, self.draws, own - usual)
         if shift.any():
             mean = self.endpoint.mean(self.endpoint.link(mean) + shift)
         errors = layout.response.population.error_terms(predictor.truth.errors)[

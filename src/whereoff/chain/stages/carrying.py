@@ -5,13 +5,17 @@ import numpy as np
 from whereoff.chain.pairs import Pairs
 from whereoff.chain.runs import Run, Rung
 from whereoff.chain.stages import spread
-from whereoff.chain.stages.levels import added, smoothed
+from whereoff.chain.stages.conditions import smoothed
+from whereoff.chain.stages.levels import added
 from whereoff.chain.stages.links import (
     Context,
+    one_target,
 )
 from whereoff.patterns.findings import Caution
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.words import number
+
+_CLEAR = 2.58
 
 
 def carry_exposure(
@@ -43,20 +47,21 @@ def carry_exposure(
     def moved(by: Floats | float) -> Floats:
         return draws + by if comparison.scale == "log" else draws * np.exp(by)
 
-    steps = [(name, level(table)) for name, level in levels.since(stage)]
+    since = levels.since(stage)
+    steps = [(name, level(table)) for name, level in since]
     rungs = [Rung("", draws), *(Rung(name, moved(by)) for name, by in steps)]
     final = steps[-1][1] if steps else 0.0
     untouched = len(rungs) == 1 and pairs.predicted.draws is None
     tested = pairs if untouched else spread.with_draws(pairs, moved(final + noise))
     weight = 1 / ((logs + noise).var(axis=1) + 1e-12)
-    levels.observed.append(
-        (
-            spec.name,
-            added(
-                own, smoothed(comparison.design, np.log(observed)[:, None] - logs - noise, weight)
-            ),
-        )
+    # Only what is new is added, so that an earlier error stands where this study did not look.
+    new = smoothed(
+        comparison.design, np.log(observed)[:, None] - logs - noise - final, weight, True
     )
+    levels.observed.append((spec.name, added(added(own, since[-1][1]) if since else own, new)))
+    seen = np.asarray(new(table))
+    if (np.abs(seen.mean(axis=1)) > _CLEAR * seen.std(axis=1)).any():
+        levels.missed.append(one_target(spec.predicted, pairs.fields).window)
     if population is not None and spec.observed.stage:
         gap = population - spread.systematic(
             logs,

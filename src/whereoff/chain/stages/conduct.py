@@ -13,6 +13,7 @@ from whereoff.chain.spec import Deviation, Interface
 from whereoff.chain.stage_spec import Stage
 from whereoff.patterns.findings import Caution
 from whereoff.readers.cells import label_key
+from whereoff.readers.names import column_key
 from whereoff.readers.table import Table
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.words import number
@@ -64,12 +65,22 @@ def audited(
     plan, run, known = _of_interface(spec, stage)
     planned = _practice(plan.updated(stage.planned), files)
     actual = told = _practice(planned.conduct.updated(run).updated(stage.actual), files)
-    said, others = {*known, *stage.actual.model_fields_set}, None
+    said = {*known, *stage.actual.model_fields_set}
+    own, given = {}, trial.subjects(planned)
+    if actual.subjects is not None and actual.subjects is not planned.subjects:
+        drawn = replace(trial, columns={}, defaults={}).subjects(actual)
+        named = (*trial.columns, *trial.defaults, *(given.columns if planned.subjects else ()))
+        own = {
+            name: drawn.cells(name).to_numpy()
+            for name in filter(actual.subjects.has, named)
+            if column_key(name) not in (*audit.COLUMNS, "AMT", "DV") and drawn.has(name)
+        }
     if records:
-        own, given = records.covariates(), trial.subjects(planned)
-        planned = replace(planned, covariates={k: v for k, v in own.items() if not given.has(k)})
-        actual = replace(actual, recorded=audit.recorded(records, told.conduct), covariates=own)
-        others = _other_subjects(given, trial.subjects(actual), own)
+        own |= (theirs := records.covariates())
+        planned = replace(planned, covariates={k: v for k, v in theirs.items() if not given.has(k)})
+        actual = replace(actual, recorded=audit.recorded(records, told.conduct))
+    actual = replace(actual, covariates=own)
+    others = _other_subjects(given, trial.subjects(actual), own)
     items, idle, overruled = [], [], []
     for item in ITEMS:
         before, as_told, after = (
@@ -132,6 +143,12 @@ def _is_idle(conduct: Conduct, item: str) -> bool:
     return item == "rescue" and conduct.rescue.counts_as == "observed" and not conduct.rescue.effect
 
 
+def _has_level(conduct: Conduct, item: str) -> bool:
+    """Whether it says how much of an item there was, and not only what that does."""
+    keys = getattr(getattr(conduct, item), "model_fields_set", {"share"})
+    return item in conduct.model_fields_set and bool({"share", "rate", "table", "factor"} & keys)
+
+
 def _of_interface(spec: Interface, stage: Stage) -> tuple[Conduct, Conduct, list[str]]:
     """Numbers in the interface's own conduct: shares, hours, and for dosing any two doses."""
     sides: list[dict[str, object]] = [{}, {}]
@@ -141,7 +158,7 @@ def _of_interface(spec: Interface, stage: Stage) -> tuple[Conduct, Conduct, list
             if deviation
             else [None]
         )
-        if None in numbers or item == "population" or item in stage.actual.model_fields_set:
+        if None in numbers or item == "population" or _has_level(stage.actual, item):
             continue
         values = np.array(numbers, float)
         if item == "timing" and values[0] != stage.planned.timing:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from whereoff.chain.inputs import selected
+from whereoff.chain.inputs import Fields, selected
 from whereoff.chain.stage_spec import Stage
 from whereoff.comparison.units import conversion, is_unit
 from whereoff.engine.events import event_codes
@@ -13,7 +13,7 @@ from whereoff.model.model import Model
 from whereoff.readers.cells import label_key, tidy_label
 from whereoff.readers.subjects import subjects
 from whereoff.readers.table import Table
-from whereoff.runtime.arrays import Floats
+from whereoff.runtime.arrays import Floats, Ints
 from whereoff.runtime.errors import InputError, suggest
 
 
@@ -39,6 +39,31 @@ def with_numbers(table: Table, columns: Mapping[str, Floats | float]) -> Table:
     for name, values in columns.items():
         table = table.with_column(name, np.broadcast_to(values, len(table)))
     return table
+
+
+def fields_of(table: Table, rows: Ints, subject: Ints | None = None) -> Fields:
+    """Some rows of a dataset as an interface's own. A gap takes the subject's first value.
+
+    So do AMT and a missing DOSE, either of which may be the condition that a fault goes by.
+    """
+    if subject is not None:
+        if table.has("AMT"):
+            amounts = pd.Series(table.numbers("AMT"))
+            first = amounts.where(amounts > 0).groupby(subject).transform("first").fillna(0)
+            table = with_numbers(
+                table, dict.fromkeys(["AMT", "DOSE"][: 2 - table.has("DOSE")], first.to_numpy())
+            )
+        frame = table.frame.replace({"": None, ".": None})
+        table = Table(
+            table.name,
+            frame.fillna(frame.groupby(subject).transform("first"))
+            if frame.columns.is_unique
+            else frame,
+            table.sha256,
+            table.place,
+            table.units,
+        )
+    return Fields(table.take(rows), np.ones(len(rows), bool), {}, True, rows)
 
 
 def without_doses(table: Table) -> Table:

@@ -14,11 +14,11 @@ from whereoff.chain.spec import Interface, Side
 from whereoff.chain.stages import datasets, samples, spread
 from whereoff.chain.stages.carrying import carry_exposure
 from whereoff.chain.stages.cohort import Cohort, Exposures
+from whereoff.chain.stages.datasets import fields_of
 from whereoff.chain.stages.links import (
     JOINT,
     Context,
     check_targets,
-    fields_of,
     one_target,
     stating,
 )
@@ -138,6 +138,8 @@ class ExposureLink:
             both = samples.replicated(
                 study, predictor, predictor.random_effects(self.context.k, rng), rng
             )
+            if self.is_of_main_output and samples.changes_with_time(study, wanted, both):
+                self.context.uneven.append(spec.name)
             both = summarise(both) if summarise else both[:, rows].T
             return from_draws(both[:, 1:] * self.factors[0], JOINT), Values(
                 both[:, 0], np.zeros(len(rows))
@@ -252,6 +254,7 @@ class ExposureLink:
             population = None if self.population is None else self.population[pairs.used]
             found = carry_exposure(pairs, str(self.metric), context, uncertain, population)
         else:
+            context.samples += [self.spec.name] * self.is_of_main_output
             found = self._from_same_stage(pairs, earlier, uncertain)
         return replace(found, notes=[*notes, *found.notes])
 

@@ -1,18 +1,17 @@
 """What all interfaces with a stage share: the chain so far, and both sides' targets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from whereoff.chain.inputs import Fields, Files
+from whereoff.chain.runs import Run
 from whereoff.chain.spec import Interface, Side
-from whereoff.chain.stages.levels import Levels
+from whereoff.chain.stages.levels import Levels, levels_of
 from whereoff.chain.stages.models import ModelStage
-from whereoff.comparison.target import Target, match_targets
+from whereoff.comparison.target import Target, match_targets, show
 from whereoff.patterns.findings import Caution
-from whereoff.readers.table import Table
-from whereoff.runtime.arrays import Ints
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.seeds import generator
 from whereoff.runtime.words import listing
@@ -28,43 +27,40 @@ class Context:
     k: int
     seed: int
     stages: Mapping[str, ModelStage]
-    exposure: dict[str, Levels] = field(default_factory=dict)
+    exposure: dict[str, Levels]
     response: dict[str, list[tuple[str, Shift]]] = field(default_factory=dict)
     """By stage: each interface's recalibration of it."""
+    samples: list[str] = field(default_factory=list)
+    """The interfaces that compared an exposure sample by sample, and carry nothing."""
+    uneven: list[str] = field(default_factory=list)
+    """Those whose error in exposure changes with time."""
 
     def levels(self, metric: str) -> Levels:
-        """An error in a peak need not be one in an area, so each metric carries its own."""
-        return self.exposure.setdefault("AUC" if metric == "average" else metric, Levels())
+        return levels_of(self.exposure, metric)
 
-    def not_carried(self, stage: ModelStage, where: str) -> list[Caution]:
-        """If all that was seen of the exposure upstream is in another metric than the stage's."""
-        seen = [metric for metric, levels in self.exposure.items() if levels.observed]
-        if not (stage.kinetics and seen) or self.levels(stage.kinetics.metric).observed:
-            return []
-        message = (
-            f"Stage {stage.name!r} takes the {stage.kinetics.metric}, and only the {listing(seen)} "
-            "was compared upstream. An error in exposure therefore counts as new here."
-        )
-        return [Caution("not_carried", where, message)]
+    def with_doubts(self, run: Run, stage: ModelStage) -> Run:
+        """Where an error in exposure that was seen upstream may pass for a new one."""
+        if (wanted := stage.kinetics) is None:
+            return run
+        own, takes = self.levels(wanted.metric), f"stage {stage.name!r} takes the {wanted.metric}"
+        seen = [f"the {metric}" for metric, levels in self.exposure.items() if levels.observed]
+        seen += [f"single samples at {name}" for name in self.samples]
+        same = wanted.metric in ("AUC", "average") and {*own.missed} <= {wanted.window}
+        if seen and not own.observed:
+            why = doubt = f"{takes}, and what was compared upstream is {listing(seen)}"
+        elif own.missed and not same:
+            why = (
+                f"{takes} over {show(wanted.window)}, and the error upstream is carried as one fold"
+            )
+            doubt = f"{why}, though it changes with time" * bool(self.uneven)
+        else:
+            return run
+        message = f"An error in exposure may count as new here: {doubt or why}."
+        caution = Caution("not_carried", run.pairs.spec.name, message)
+        return replace(run, cautions=[*run.cautions, caution], doubt=doubt or None)
 
     def rng(self, *purpose: str) -> np.random.Generator:
         return generator(self.seed, "stages", *purpose)
-
-
-def fields_of(table: Table, rows: Ints, subject: Ints | None = None) -> Fields:
-    """Some rows of a dataset as an interface's own. A gap takes the subject's first value."""
-    if subject is not None:
-        frame = table.frame.replace({"": None, ".": None})
-        table = Table(
-            table.name,
-            frame.fillna(frame.groupby(subject).transform("first"))
-            if frame.columns.is_unique
-            else frame,
-            table.sha256,
-            table.place,
-            table.units,
-        )
-    return Fields(table.take(rows), np.ones(len(rows), bool), {}, True, rows)
 
 
 def one_target(side: Side, fields: Fields) -> Target:

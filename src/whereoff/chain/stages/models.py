@@ -10,6 +10,8 @@ from whereoff.chain.stage_spec import Stage
 from whereoff.chain.stages import datasets, uncertainty
 from whereoff.chain.stages.cohort import Cohort, Exposures
 from whereoff.chain.stages.imported import imported
+from whereoff.chain.stages.levels import Levels, levels_of
+from whereoff.chain.stages.own_exposures import Own, own_exposures
 from whereoff.chain.stages.uncertainty import StageFit
 from whereoff.comparison.target import Target, Window, show
 from whereoff.comparison.units import conversion
@@ -35,9 +37,15 @@ _MEDIAN, _SD, _ERROR, _SCALE = (f"{EXPOSURE}_{part}" for part in ("MEDIAN", "SD"
 
 class ModelStage:
     def __init__(
-        self, spec: Stage, files: Files, k: int, seed: int, source: "ModelStage | None"
+        self,
+        spec: Stage,
+        files: Files,
+        k: int,
+        seed: int,
+        source: "ModelStage | None",
+        carried: dict[str, Levels],
     ) -> None:
-        """`source` is the stage that gives a response its exposure."""
+        """`source` gives a response its exposure, and `carried` is what has been seen of that."""
         self.spec, self.name, self.files, self.k, self.seed, self.source = (
             spec,
             spec.name,
@@ -46,6 +54,7 @@ class ModelStage:
             seed,
             source,
         )
+        self._carried = carried
         self.model = files.once("model", str(spec.model), read_model)
         files.sources.append(self.model.source)
         self.output = self.observation(spec.output)
@@ -157,21 +166,34 @@ class ModelStage:
         """Of the subjects that it is fitted to."""
         return list(self._data[1].bound.design.ids) if self._data else []
 
+    def own(self, table: Table, cohort: Cohort, file: str) -> Own:
+        """A cohort's exposures, with all that has been seen upstream so far."""
+        source, kinetics = self.source, self.kinetics
+        assert source is not None and kinetics is not None
+        level = levels_of(self._carried, kinetics.metric).rungs(source.name)[-1][1]
+        who = datasets.fields_of(table, cohort.first, cohort.rows.subject).whole
+        return own_exposures(
+            Exposures(cohort, source.ensemble),
+            np.broadcast_to(np.transpose(level(who)), (self.k, len(who))),
+            source.spec.data == file,
+            generator(self.seed, "own exposures", file),
+        )
+
     @cached_property
-    def fit(self) -> tuple[StageFit, Floats | None] | None:
-        """Also how each row's log exposure moves with the source's uncertain values."""
+    def fitted_exposures(self) -> Own | None:
+        """Fitted to uncorrected ones, the response would take up their error, and get it twice."""
+        if self._data is None or (cohort := self._data[2]) is None:
+            return None
+        return self.own(self._data[0], cohort, str(self.spec.data))
+
+    @cached_property
+    def fit(self) -> StageFit | None:
         if self._data is None:
             return None
-        (table, study, cohort), slopes = self._data, None
-        if cohort and self.source and self.kinetics:
-            exposures = Exposures(cohort, self.source.ensemble)
-            own, subject = exposures.moments(exposures.own), cohort.rows.subject
-            study = self._with_errors(
-                table,
-                np.exp(own.mean[subject]) * self.kinetics.factor,
-                np.sqrt(own.variance[subject]),
-            )
-            slopes = own.slopes[subject[study.bound.design.row]]
+        table, study, cohort = self._data
+        if (own := self.fitted_exposures) and cohort and self.kinetics:
+            median, sd = own.estimate * self.kinetics.factor, np.sqrt(own.moments.variance)
+            study = self._with_errors(table, median[cohort.rows.subject], sd[cohort.rows.subject])
         elif table.has(EXPOSURE) and table.has(_SD):
             study = self._with_errors(
                 table, table.numbers(EXPOSURE), np.nan_to_num(optional_numbers(table, _SD))
@@ -185,7 +207,7 @@ class ModelStage:
                     "not_confirmed", self.name, "No restart found the optimum of its fit again."
                 )
             )
-        return fit, slopes
+        return fit
 
     def _with_errors(self, table: Table, median: Floats, sd: Floats) -> Study:
         """Each subject's exposure is a random effect with its own conditional distribution."""
@@ -210,18 +232,17 @@ class ModelStage:
     def ensemble(self) -> Ensemble:
         if self.fit is None:
             return self._imported or uncertainty.from_priors(self.model, self.k, self._rng)
-        (fit, slopes), linear = self.fit, self.fit[0].linear
+        fit, linear = self.fit, self.fit.linear
         if len(self.partners) > 1:
             draws = uncertainty.bootstrap_draws(fit, self._resamples(), self._rng)
         else:
             draws = uncertainty.normal_draws(fit.covariance, self.k, self._rng)
-        if slopes is not None and self.source:
-            # Had the source's values been others, so would the exposures, and with them this fit.
-            moved = linear.by_slot[:, [input_names(linear.fitted.model).index(_SCALE)]] * slopes
-            draws = (
-                draws
-                - self.source.ensemble.draws @ (fit.covariance @ linear.weighted_design.T @ moved).T
-            )
+        if (own := self.fitted_exposures) and self.source:
+            # Had the exposures been others, so would this fit.
+            errors = self.source.ensemble.draws @ own.moments.slopes.T + own.shift
+            errors = (errors - errors.mean(axis=0))[:, linear.study.bound.design.subject_codes]
+            slope = linear.by_slot[:, [input_names(linear.fitted.model).index(_SCALE)]]
+            draws = draws - errors @ linear.sums(linear.weighted_design * slope) @ fit.covariance
         return Ensemble(self.model, draws, fit.names, linear.fitted.values())
 
     def _resamples(self) -> pd.DataFrame:

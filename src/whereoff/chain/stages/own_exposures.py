@@ -6,73 +6,76 @@ import numpy as np
 
 from whereoff.chain.runs import ExposureError, middle_95, two_sided
 from whereoff.chain.stages import samples
-from whereoff.chain.stages.cohort import Exposures
+from whereoff.chain.stages.cohort import Exposures, Moments
 from whereoff.estimation.ensemble import Predictor
 from whereoff.patterns.findings import Caution
-from whereoff.runtime.arrays import Floats, Ints
+from whereoff.runtime.arrays import Floats
 from whereoff.runtime.words import span
 
 _Z = 2.58
 
 
+OWN_EXPOSURE = "the subjects' own exposures"
+
+
 @dataclass(frozen=True)
 class Own:
-    """By subject of the cohort."""
+    """Each subject's conditional distribution under the PK stage, and what that is off by."""
 
-    draws: Floats
-    """Joint replicates by subjects."""
-    estimate: Floats
+    exposures: Exposures
+    moments: Moments
+    shift: Floats
+    """Joint replicates by subjects, in logs."""
     shrinkage: float
     gap: Floats | None
     """If the samples show another exposure than was expected: by replicate, the log of the fold."""
 
+    @property
+    def estimate(self) -> Floats:
+        found = np.exp(self.moments.mean + self.shift.mean(axis=0))
+        return np.where(found > 1e-200, found, 0)
+
+    def drawn(self, rng: np.random.Generator) -> Floats:
+        return self.exposures.drawn(self.exposures.own, rng) * np.exp(self.shift)
+
 
 def own_exposures(
-    exposures: Exposures, subjects: Ints, level: Floats | None, rng: np.random.Generator
+    exposures: Exposures, level: Floats, fitted_here: bool, rng: np.random.Generator
 ) -> Own:
-    """`level`, by replicates and `subjects`, is the log error of the stage as seen upstream.
-
-    It is None if the stage was fitted to these very samples.
-    """
+    """`level`, by replicates and subjects, is the log error of the stage as seen upstream."""
     given, prior = exposures.moments(exposures.own), exposures.moments(exposures.population)
-    draws, logs = exposures.drawn(exposures.own, rng)[:, subjects], given.mean[subjects]
-    told = exposures.own.informed[subjects]
-    before, after = prior.variance[subjects], given.variance[subjects]
-    left = after[told].sum() / max(before[told].sum(), 1e-300)
-    shrinkage, found = float(100 * (1 - np.sqrt(max(1 - left, 0)))), None
+    told, before, after = exposures.own.informed, prior.variance, given.variance
+    left = after[told].sum() / max(before[told].sum(), 1e-300) if told.any() else 1
+    shrinkage = float(100 * (1 - np.sqrt(max(1 - left, 0)))) * told.any()
+    if fitted_here:
+        return Own(exposures, given, level * ~told, shrinkage, None)
     share = np.where(before > 1e-6, 1 - after / np.maximum(before, 1e-6), 0).clip(0, 1) * told
-    if level is not None:
-        # What the samples leave open is filled from the corrected population.
-        shift = (1 - share) * level
-        if share.sum() > 1:
-            moved = (logs - prior.mean[subjects]) * (share > 0)
-            drift = (given.slopes - prior.slopes)[subjects].sum(axis=0) @ exposures.ensemble.draws.T
-            chance = np.sqrt((share * before).sum()) * rng.standard_normal(len(draws))
-            by_effects = (moved.sum() + drift + chance - level @ share) / share.sum()
-            if _is_clear(by_effects):
-                by_scale = _scale_error(exposures, subjects, level, rng)
-                gap = _reconciled(by_effects, by_scale, _is_clear(level.mean(axis=1)), rng)
-                shift = shift + (gap - share.mean(where=share > 0) * by_effects.mean())[:, None]
-                found = gap if gap.any() else None
-        draws, logs = draws * np.exp(shift), logs + shift.mean(axis=0)
-    return Own(draws, np.exp(logs), shrinkage, found)
+    # What the samples leave open is filled from the corrected population.
+    shift = (1 - share) * level
+    gap: Floats = np.zeros(len(level))
+    if share.sum() > 1:
+        moved = ((given.mean - prior.mean) * (share > 0)).sum()
+        drift = (given.slopes - prior.slopes).sum(axis=0) @ exposures.ensemble.draws.T
+        chance = np.sqrt((share * before).sum()) * rng.standard_normal(len(level))
+        by_effects = (moved + drift + chance - level @ share) / share.sum()
+        if _is_clear(by_effects):
+            by_scale = _scale_error(exposures, level, rng)
+            gap = _reconciled(by_effects, by_scale, _is_clear(level.mean(axis=1)), rng)
+            shift = shift + gap[:, None] - told * share.mean(where=share > 0) * by_effects.mean()
+    return Own(exposures, given, shift, shrinkage, gap if gap.any() else None)
 
 
 def _is_clear(draws: Floats) -> bool:
     return bool(abs(draws.mean()) > _Z * draws.std() + 1e-9)
 
 
-def _scale_error(
-    exposures: Exposures, subjects: Ints, level: Floats, rng: np.random.Generator
-) -> Floats:
+def _scale_error(exposures: Exposures, level: Floats, rng: np.random.Generator) -> Floats:
     """By replicate, the log of all the samples' sum over that of the corrected prediction."""
     study = exposures.cohort.study
     assert study is not None
     design, predictor = study.bound.design, Predictor(exposures.ensemble, study.bound)
     both = samples.replicated(study, predictor, predictor.random_effects(len(level), rng), rng)
-    by_subject = np.zeros((len(level), exposures.cohort.rows.subject.max() + 1))
-    by_subject[:, subjects] = level
-    ratio = both[0].sum() / (both[1:] * np.exp(by_subject[:, design.rows.subject[design.row]])).sum(
+    ratio = both[0].sum() / (both[1:] * np.exp(level[:, design.rows.subject[design.row]])).sum(
         axis=1
     )
     return np.log(np.maximum(ratio, 1e-12))

@@ -3,10 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
-from whereoff.runtime.arrays import Floats
+from whereoff.readers.cells import label_key, tidy_label
+from whereoff.readers.names import column_key
+from whereoff.runtime.arrays import Bools, Floats
 from whereoff.trial.outcomes import Endpoint, Shift
 
+_OF_THE_STUDY = ("ARM", "STUDY", "SITE", "TIME", "AMT", "DOSE", "EXPOSURE")
+"""A later study may use the same words, and mean other things."""
 _LARGEST = 5
 """On a log or logit scale. No events at all would call for an infinite shift."""
 
@@ -74,3 +79,20 @@ def recalibration(
         moved = pooled(terms[0, :, None] + terms[1, :, None] * effects).T
         terms = terms + back @ (observed[:, None] - draws - moved)
     return Shift(terms[0] - terms[1] * centre, terms[1], reference)
+
+
+def subgroups(design: pd.DataFrame, used: Bools, least: int) -> list[tuple[dict[str, str], Bools]]:
+    """The cells of the labels, and of the numbers with two values, that have `least` rows."""
+    names = [
+        name
+        for name, own in design.items()
+        if column_key(name) not in _OF_THE_STUDY and (own.dtype == object or own.nunique() == 2)
+    ]
+    labels = design[names].map(lambda cell: label_key(str(tidy_label(cell))))
+    cells = [
+        (key, used & (labels == pd.Series(key)).all(axis=1).to_numpy())
+        for key in labels[used].drop_duplicates().to_dict("records")
+    ]
+    return [
+        ({str(k): v for k, v in key.items()}, own) for key, own in cells if own.sum() >= least
+    ] * bool(names)

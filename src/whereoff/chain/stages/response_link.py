@@ -11,24 +11,29 @@ from whereoff.chain.runs import Run, Rung
 from whereoff.chain.sides import Values, from_draws
 from whereoff.chain.spec import Interface
 from whereoff.chain.stages import datasets, samples, spread
-from whereoff.chain.stages.cohort import Exposures
+from whereoff.chain.stages.datasets import fields_of
 from whereoff.chain.stages.discrete import as_discrete, event_cells, judged_as
 from whereoff.chain.stages.levels import as_adjustment
-from whereoff.chain.stages.links import JOINT, Context, check_targets, fields_of, one_target
-from whereoff.chain.stages.own_exposures import Own, exposure_error, gap_cautions, own_exposures
-from whereoff.chain.stages.recalibration import recalibration
+from whereoff.chain.stages.links import JOINT, Context, check_targets, one_target
+from whereoff.chain.stages.own_exposures import (
+    OWN_EXPOSURE,
+    Own,
+    exposure_error,
+    gap_cautions,
+)
+from whereoff.chain.stages.recalibration import recalibration, subgroups
 from whereoff.estimation import terms
 from whereoff.estimation.ensemble import Predictor
 from whereoff.estimation.study import Study
 from whereoff.patterns.sample import PROBABILITY
 from whereoff.readers.observations import optional_numbers
-from whereoff.runtime.arrays import Floats
+from whereoff.runtime.arrays import Bools, Floats
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.failures import FAILURES
 from whereoff.trial.layout import EXPOSURE
-from whereoff.trial.outcomes import Endpoint
+from whereoff.trial.outcomes import Endpoint, Shift
 
-OWN_EXPOSURE = "the subjects' own exposures"
+_LEAST_ROWS = 10
 
 
 class ResponseLink:
@@ -110,36 +115,35 @@ class ResponseLink:
                 return [("", None)], None
             errors = sd * rng.standard_normal((context.k, len(sd)))
             return [("", self.table.numbers(EXPOSURE)[first] * np.expm1(errors))], None
-        exposures, subject = Exposures(self.cohort, stage.source.ensemble), design.subject_codes
-        who, factor = fields_of(self.table, first, design.rows.subject).whole, stage.kinetics.factor
+        own = stage.own(self.table, self.cohort, str(self.spec.table))
+        exposures, subject, factor = own.exposures, design.subject_codes, stage.kinetics.factor
+        who = fields_of(self.table, first, design.rows.subject).whole
         population = exposures.drawn(exposures.population, rng)[:, subject] * factor
-        levels = context.levels(stage.kinetics.metric).rungs(stage.source.name)
-        rungs = [(name, as_adjustment(one)(who, slice(None), population)) for name, one in levels]
-        last, informed = rungs[-1][1], exposures.own.informed[subject]
-        if not informed.any():
-            return [*rungs], Own(last, np.median(last, axis=0), 0.0, None)
-        level = np.broadcast_to(np.transpose(levels[-1][1](who)), last.shape)
-        own = own_exposures(
-            exposures,
-            subject,
-            None if stage.source.spec.data == self.spec.table else level,
-            context.rng("own exposure", self.spec.name),
-        )
+        levels = context.levels(stage.kinetics.metric)
+        rungs = [
+            (name, as_adjustment(level)(who, slice(None), population))
+            for name, level in levels.rungs(stage.source.name)
+        ]
+        if not exposures.own.informed[subject].any():
+            return [*rungs], own
         if own.gap is not None:
-            context.levels(stage.kinetics.metric).add(OWN_EXPOSURE, own.gap)
-        draws = np.where(informed, own.draws * factor, last)
-        estimate = np.where(informed, own.estimate * factor, np.median(last, axis=0))
-        own = replace(own, draws=draws, estimate=np.where(estimate > 1e-200, estimate, 0))
-        return [*rungs, (OWN_EXPOSURE, draws)], own
+            levels.add(OWN_EXPOSURE, own.gap)
+        drawn = own.drawn(context.rng("own exposure", self.spec.name))[:, subject] * factor
+        return [*rungs, (OWN_EXPOSURE, drawn)], own
 
     def run(self, _: Sequence[Run]) -> Run:
         context, stage, study, endpoint = self.context, self.stage, self.study, self.endpoint
+        # A stage is fitted now, before this cohort's samples move the exposures.
+        uncertain = np.hstack([one.ensemble.draws for one in (stage, stage.source) if one])
         (exposures, own), design = self._exposures(), study.bound.design
+        estimates: Floats = np.zeros(0)
+        if own and stage.kinetics:
+            estimates = own.estimate[design.subject_codes] * stage.kinetics.factor
         earlier = context.response.setdefault(stage.name, [])
         means = [(name, self._means(exposure, study)) for name, exposure in exposures]
         given, last, base = len(means) - 1, exposures[-1][1], means[-1][1]
         for name, shift in earlier:
-            moved = shift(slice(None), self._effects(last, shift.reference))
+            moved = shift(self.fields.whole, slice(None), self._effects(last, shift.reference))
             means.append((name, endpoint.mean(endpoint.link(base) + moved)))
         subject, rows = design.subject[self.seen], design.row[self.seen]
         observed = samples.censored(
@@ -147,9 +151,7 @@ class ResponseLink:
         )
         fields, spec, size = self.fields, self.spec, study.bound.population.group_size[self.seen]
         if own:
-            fields = replace(
-                fields, whole=fields.whole.with_column(EXPOSURE, own.estimate[subject])
-            )
+            fields = replace(fields, whole=fields.whole.with_column(EXPOSURE, estimates[subject]))
         if fields.whole.has(EXPOSURE):
             units = ({EXPOSURE: stage.exposure_unit} if stage.exposure_unit else {}) | spec.units
             by = list(dict.fromkeys([*spec.by, EXPOSURE]))
@@ -174,37 +176,41 @@ class ResponseLink:
         rungs = [Rung(name, spread.on_scale(pairs, draws)) for name, draws in outcomes]
         seen = pairs.observed.value[pairs.used]
         reference = self._reference(drivers)
-        shift = recalibration(
-            endpoint,
-            base,
-            self._effects(last, reference),
-            reference,
-            lambda rows: (rows if cells is None else rows @ cells)[..., pairs.used],
-            seen,
-            outcomes[given][1][pairs.used],
-            size[pairs.used],
+        effects, draws = self._effects(last, reference), outcomes[given][1]
+
+        def shift_of(some: Bools) -> Shift:
+            def pooled(rows: Floats) -> Floats:
+                return (rows if cells is None else rows @ cells)[..., some]
+
+            seen = pairs.observed.value[some], draws[some], size[some]
+            return recalibration(endpoint, base, effects, reference, pooled, *seen)
+
+        least = 1 if cells is not None else _LEAST_ROWS
+        groups = subgroups(
+            pairs.design.drop(columns=self._driver, errors="ignore"), pairs.used, least
         )
+        shift = replace(shift_of(pairs.used), within=[(key, shift_of(own)) for key, own in groups])
         earlier.append((spec.name, shift))
-        uncertain = np.hstack([one.ensemble.draws for one in (stage, stage.source) if one])
         error = None
         if own and own.shrinkage and endpoint.error != "tte":
-            naive = self._means(own.estimate[None], study, typical=True)[0][pairs.used]
-            estimates, draws = own.estimate[subject][pairs.used], outcomes[-1][1][pairs.used]
-            error = exposure_error(own.shrinkage, estimates, naive, seen, draws)
+            naive = self._means(estimates[None], study, typical=True)[0][pairs.used]
+            x, draws = estimates[subject][pairs.used], outcomes[-1][1][pairs.used]
+            error = exposure_error(own.shrinkage, x, naive, seen, draws)
             notes.append(
                 "Each subject's exposure is drawn from its conditional distribution, and "
                 "not taken as known."
             )
         tested = spread.with_draws(pairs, rungs[-1].draws)
-        return Run(
+        found = Run(
             pairs,
             tested,
             rungs,
             spread.held_fixed(rungs[-1].draws, uncertain),
             notes=notes,
-            cautions=[*gap_cautions(spec.name, own), *context.not_carried(stage, spec.name)],
+            cautions=gap_cautions(spec.name, own),
             exposure_error=error,
         )
+        return context.with_doubts(found, stage)
 
     def _outcomes(self, mean: Floats, size: Floats) -> Floats:
         """Rows by replicates, censored as the data were. Events in a time at risk are counts."""

@@ -12,6 +12,7 @@ from whereoff.chain.spec import Chain, Interface
 from whereoff.chain.stage_spec import Stage
 from whereoff.chain.stages.carrying import carry_exposure
 from whereoff.chain.stages.exposure_link import ExposureLink
+from whereoff.chain.stages.levels import Levels
 from whereoff.chain.stages.links import Context, one_target
 from whereoff.chain.stages.models import ModelStage
 from whereoff.chain.stages.response_link import ResponseLink
@@ -47,6 +48,7 @@ class TableLink:
 def laid_out(chain: Chain, files: Files, seed: int, file: str) -> tuple[Context, list[Link]]:
     specs = {one.name: one for one in chain.stage}
     stages: dict[str, ModelStage] = {}
+    carried: dict[str, Levels] = {}
     for spec in chain.stage:
         with prefixed(f"{file}, stage {spec.name!r}"):
             source = (
@@ -55,13 +57,13 @@ def laid_out(chain: Chain, files: Files, seed: int, file: str) -> tuple[Context,
             if spec.response:
                 _earlier(stages, spec.response, ("response",))
             if spec.model:
-                stages[spec.name] = ModelStage(spec, files, chain.draws, seed, source)
+                stages[spec.name] = ModelStage(spec, files, chain.draws, seed, source, carried)
     for one in stages.values():
         alike = (
             other for other in stages.values() if one.spec.data and other.spec.data == one.spec.data
         )
         one.partners = [other for other in alike if set(other.ids) & set(one.ids)]
-    context, links = Context(files, chain.draws, seed, stages), []
+    context, links = Context(files, chain.draws, seed, stages, carried), []
     for interface in chain.interface:
         with prefixed(f"{file}, interface {interface.name!r}"):
             links.append(_link(interface, specs, context))

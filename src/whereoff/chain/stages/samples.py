@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from whereoff.comparison.target import Window
 from whereoff.engine.simulation import with_errors
@@ -69,3 +70,13 @@ def summariser(study: Study, wanted: Bools, metric: str, window: Window | None) 
     samples = [inside[own] for own in rows_of(design.subject[inside])] if len(inside) else []
     enough = [own for own in samples if np.ptp(time[own]) > 0 or metric not in ("AUC", "average")]
     return Summariser(metric, enough, time)
+
+
+def changes_with_time(study: Study, wanted: Bools, values: Floats) -> bool:
+    """Whether observed over predicted does so within subjects. `values` are `replicated`."""
+    design, own = study.bound.design, values[:, wanted]
+    place = pd.Series(design.time[wanted]).groupby(design.subject[wanted]).rank(pct=True)
+    x = (place - place.groupby(design.subject[wanted]).transform("mean")).to_numpy()
+    logs = np.log(np.maximum(own, np.abs(own).mean(axis=0) / 100 + 1e-300))
+    slopes = logs @ x / max(x @ x, 1e-300)
+    return bool(abs(slopes[0] - slopes[1:].mean()) > max(3.3 * slopes[1:].std(), np.log(1.1)))

@@ -7,7 +7,7 @@ from scipy import special
 
 from whereoff.chain.pairs import Pairs
 from whereoff.chain.sides import from_draws
-from whereoff.chain.stages.levels import conditions
+from whereoff.chain.stages.conditions import regressors
 from whereoff.chain.stages.links import JOINT
 from whereoff.comparison.predictive import Draws
 from whereoff.runtime.arrays import Floats, dense_codes
@@ -58,7 +58,7 @@ def missing_scatter(
 
     Also the ratio of the two, where it is beyond chance. A PBPK model often states no variability.
     """
-    terms, subject = conditions(pairs.comparison.design)[0], dense_codes(pairs.comparison.subject)
+    terms, subject = regressors(pairs.comparison.design), dense_codes(pairs.comparison.subject)
     left = residual - terms @ np.linalg.lstsq(terms, residual)[0]
     spare, units = len(left) - np.linalg.matrix_rank(terms), subject.max() + 1
     if spare < 2:

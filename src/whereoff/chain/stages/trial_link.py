@@ -20,6 +20,7 @@ from whereoff.chain.stages.discrete import as_discrete, judged_as
 from whereoff.chain.stages.levels import as_adjustment
 from whereoff.chain.stages.links import JOINT, Context, check_targets, one_target
 from whereoff.chain.stages.models import check_population
+from whereoff.chain.stages.own_exposures import OWN_EXPOSURE, gap_cautions
 from whereoff.comparison.target import show
 from whereoff.patterns.family import ALPHA
 from whereoff.patterns.sample import PROBABILITY
@@ -187,6 +188,10 @@ class TrialLink:
 
     def run(self, _: Sequence[Run]) -> Run:
         context, response, source = self.context, self.response, self.response.source
+        # Where no interface has passed on what the fitted cohort's samples show, this one does.
+        own = None if context.response.get(response.name) else response.fitted_exposures
+        if own and own.gap is not None and response.kinetics:
+            context.levels(response.kinetics.metric).add(OWN_EXPOSURE, own.gap)
         (scenarios, rungs), kinetics = self._scenarios(), source.ensemble if source else None
         ensemble = response.ensemble
         report(f"Simulating {self.stage.name}")
@@ -228,17 +233,21 @@ class TrialLink:
             if pairs.comparison.scale == "log"
             else np.ones(len(fixed))
         )
-        return Run(
+        found = Run(
             pairs,
             spread.with_draws(pairs, scaled[rungs - 1][1] + noise),
             [Rung(*one) for one in scaled[:rungs]],
             np.hypot((fixed / relative)[pairs.used], noise.std(axis=1)),
             weights,
             notes,
-            [*self.audit.cautions(spec.name), *context.not_carried(response, spec.name)],
+            [
+                *self.audit.cautions(spec.name),
+                *gap_cautions(spec.name, own),
+            ],
             self.audit.items,
             [_resimulated(name, pairs, own + noise, weights) for name, own in named],
         )
+        return context.with_doubts(found, response)
 
     def _further_noise(self, pairs: Pairs, fixed: Floats, sd: Floats, predicted: Floats) -> Floats:
         """Where an arm's own error is larger than that of its simulations. `sd` is a subject's."""

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from whereoff.chain.inputs import selected
+from whereoff.chain.stages.datasets import fields_of
 from whereoff.chain.stages.levels import Level, added, no_change
-from whereoff.chain.stages.links import fields_of
 from whereoff.chain.stages.models import ModelStage
 from whereoff.engine.design import classify
 from whereoff.engine.simulation import Bound, bind, simulation_design, with_errors

@@ -10,7 +10,8 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from whereoff.chain.stages.levels import Level, added, as_adjustment, no_change, smoothed
+from whereoff.chain.stages.conditions import smoothed
+from whereoff.chain.stages.levels import Level, added, as_adjustment, no_change
 from whereoff.estimation.ensemble import Ensemble
 from whereoff.planning.chains.measurements import Curves, Draft, Measurements
 from whereoff.planning.chains.rows import Link
@@ -107,8 +108,7 @@ class Outcomes:
     def draw(self, draft: Draft, size: float) -> None:
         stage, who, columns = self.measured.stage, self.measured.who, {}
         if self.kinetics:
-            source = self.kinetics.curves.stage
-            level = draft.level(source) if self.interface else draft.tied.get(source, no_change)
+            level = draft.level(self.kinetics.curves.stage)
             columns[EXPOSURE] = self.kinetics.draw(draft, level)
         elif who.covariates.has(EXPOSURE) and who.covariates.has(sd := f"{EXPOSURE}_SD"):
             z = draft.rng("exposure", who.file).standard_normal(who.person.max() + 1)[who.person]

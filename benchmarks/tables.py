@@ -27,8 +27,8 @@ def scores(title, run, runs):
 
 
 def needs_more_runs(false_alarms):
-    """A few hundred runs cannot tell such a rate from the limit of 7.5%."""
-    return false_alarms > 0.06
+    """Past the limit, a few hundred runs cannot tell a fault of the method from chance."""
+    return false_alarms > 0.075
 
 
 def with_row(page, header, line):

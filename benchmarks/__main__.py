@@ -9,7 +9,8 @@ from whereoff.runtime.journal import resuming
 
 PAGES = {
     "validation": ("transport", "stages", "error_rates", "coverage"),
-    "performance": ("peers", "scaling", "reading"),
+    # A child's peak memory is never less than its parent's, so scaling comes first.
+    "performance": ("scaling", "peers", "reading"),
 }
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from whereoff.chain.spec import Column, Interface, Side
 from whereoff.comparison.target import Target, Window
+from whereoff.comparison.units import is_unit
 from whereoff.readers.cells import parse_number, tidy_label
 from whereoff.readers.contents import Contents
 from whereoff.readers.load import load, load_replicates
@@ -82,6 +83,11 @@ class Files:
 
     def long(self, name: str) -> LongTable:
         return load_replicates(self.frames.get(name, self.folder / name), name)
+
+
+def heading_unit(table: Table, column: str) -> str | None:
+    unit = table.unit(column)
+    return unit if unit and is_unit(unit) else None
 
 
 def _is_fit(folder: Path) -> bool:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from whereoff.chain.inputs import Fields, Files, selected
+from whereoff.chain.inputs import Fields, Files, heading_unit, selected
 from whereoff.chain.spec import Column, Interface, Side
-from whereoff.comparison.units import is_unit
 from whereoff.readers.joins import key_codes
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError
@@ -77,7 +76,7 @@ def bind(side: Side, interface: Interface, fields: Fields, files: Files) -> Boun
 def _with_unit(side: Side, fields: Fields) -> Side:
     """A unit in the column's heading counts as stated."""
     if side.unit is None and isinstance(side.value, str) and fields.has_table and not side.draws:
-        unit = fields.whole.unit(side.value)
-        if unit and is_unit(unit):
+        unit = heading_unit(fields.whole, side.value)
+        if unit:
             return side.model_copy(update={"unit": unit})
     return side

@@ -46,7 +46,12 @@ def simulate(
     """One trial for each draw of the ensembles, under each scenario."""
     layouts: dict[object, Layout] = {}
     keys = [
-        (id(one.subjects), id(one.covariates), one.conduct.timing, id(one.recorded.get("timing")))
+        (
+            id(one.subjects),
+            id(one.covariates or None),
+            one.conduct.timing,
+            id(one.recorded.get("timing")),
+        )
         for one in (scenario.practice for scenario in scenarios)
     ]
     for key, scenario in zip(keys, scenarios, strict=True):
@@ -121,11 +126,12 @@ class _Batch:
             if scenario.exposure:
                 # A subject has one of at most two doses, and the correction may go by the dose.
                 factor = value("dosing")
-                low, high = (
-                    scenario.exposure(layout.at_dose(one), self.draws, exposure)
-                    for one in (factor.min(axis=0), factor.max(axis=0))
-                )
-                exposure = np.where(factor == factor.min(axis=0), low, high)
+                least, most = factor.min(axis=0), factor.max(axis=0)
+                given = exposure
+                exposure = scenario.exposure(layout.at_dose(least), self.draws, given)
+                if (least != most).any():
+                    higher = scenario.exposure(layout.at_dose(most), self.draws, given)
+                    exposure = np.where(factor == least, exposure, higher)
             return self._outcome(
                 layout, scenario, exposure, read, other * conduct.comedication.effect + shift
             )

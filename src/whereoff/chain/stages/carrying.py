@@ -6,7 +6,7 @@ from whereoff.chain.pairs import Pairs
 from whereoff.chain.runs import Run, Rung
 from whereoff.chain.stages import spread
 from whereoff.chain.stages.conditions import smoothed
-from whereoff.chain.stages.levels import added
+from whereoff.chain.stages.levels import CLEAR, added
 from whereoff.chain.stages.links import (
     Context,
     one_target,
@@ -14,8 +14,6 @@ from whereoff.chain.stages.links import (
 from whereoff.patterns.findings import Caution
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.words import number
-
-_CLEAR = 2.58
 
 
 def carry_exposure(
@@ -60,7 +58,7 @@ def carry_exposure(
     )
     levels.observed.append((spec.name, added(added(own, since[-1][1]) if since else own, new)))
     seen = np.asarray(new(table))
-    if (np.abs(seen.mean(axis=1)) > _CLEAR * seen.std(axis=1)).any():
+    if (np.abs(seen.mean(axis=1)) > CLEAR * seen.std(axis=1)).any():
         levels.missed.append(one_target(spec.predicted, pairs.fields).window)
     if population is not None and spec.observed.stage:
         gap = population - spread.systematic(

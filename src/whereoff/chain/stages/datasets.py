@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from whereoff.chain.inputs import Fields, selected
+from whereoff.chain.inputs import Fields, heading_unit, selected
 from whereoff.chain.stage_spec import Stage
 from whereoff.comparison.units import conversion, is_unit
 from whereoff.engine.events import event_codes
@@ -41,28 +41,20 @@ def with_numbers(table: Table, columns: Mapping[str, Floats | float]) -> Table:
     return table
 
 
-def fields_of(table: Table, rows: Ints, subject: Ints | None = None) -> Fields:
+def fields_of(table: Table, rows: Ints, subject: Ints) -> Fields:
     """Some rows of a dataset as an interface's own. A gap takes the subject's first value.
 
     So do AMT and a missing DOSE, either of which may be the condition that a fault goes by.
     """
-    if subject is not None:
-        if table.has("AMT"):
-            amounts = pd.Series(table.numbers("AMT"))
-            first = amounts.where(amounts > 0).groupby(subject).transform("first").fillna(0)
-            table = with_numbers(
-                table, dict.fromkeys(["AMT", "DOSE"][: 2 - table.has("DOSE")], first.to_numpy())
-            )
-        frame = table.frame.replace({"": None, ".": None})
-        table = Table(
-            table.name,
-            frame.fillna(frame.groupby(subject).transform("first"))
-            if frame.columns.is_unique
-            else frame,
-            table.sha256,
-            table.place,
-            table.units,
-        )
+    if table.has("AMT"):
+        amounts = pd.Series(table.numbers("AMT"))
+        first = amounts.where(amounts > 0).groupby(subject).transform("first").fillna(0)
+        names = ["AMT"] if table.has("DOSE") else ["AMT", "DOSE"]
+        table = with_numbers(table, dict.fromkeys(names, first.to_numpy()))
+    frame = table.frame.replace({"": None, ".": None})
+    if frame.columns.is_unique:
+        frame = frame.fillna(frame.groupby(subject).transform("first"))
+    table = Table(table.name, frame, table.sha256, table.place, table.units)
     return Fields(table.take(rows), np.ones(len(rows), bool), {}, True, rows)
 
 
@@ -109,11 +101,6 @@ def check_columns(
                 f"stage {stage.name!r} needs the covariate {name}, and {user} does not give it. "
                 f"{suggest(name, table.columns)} A constant goes in columns = {{ {name} = ... }}."
             )
-
-
-def heading_unit(table: Table, column: str) -> str | None:
-    unit = table.unit(column) if table.has(column) else None
-    return unit if unit and is_unit(unit) else None
 
 
 def check_hours(table: Table, stage: Stage) -> None:

@@ -14,6 +14,9 @@ from whereoff.readers.table import Table
 from whereoff.runtime.arrays import Floats
 from whereoff.trial.simulator import Adjustment
 
+CLEAR = 2.58
+"""The standard errors from which a correction counts as real."""
+
 Level = Callable[[Table], Floats | float]
 """For each row of a table and each replicate, the log of a fold change in exposure."""
 
@@ -32,15 +35,17 @@ class Levels:
     missed: list[Window | None] = field(default_factory=list)
     """The windows over which a clear error was seen."""
 
+    @property
+    def _last(self) -> Level:
+        return self.observed[-1][1] if self.observed else no_change
+
     def of(self, stage: str) -> Level:
         """A stage that no interface ties to the earlier ones is taken to agree with them."""
-        last = self.observed[-1][1] if self.observed else no_change
-        return self.stages.setdefault(stage, (last, len(self.observed)))[0]
+        return self.stages.setdefault(stage, (self._last, len(self.observed)))[0]
 
     def add(self, name: str, gap: Floats) -> None:
         """A further error of all subjects alike, by replicate."""
-        last = self.observed[-1][1] if self.observed else no_change
-        self.observed.append((name, added(last, lambda table: np.tile(gap, (len(table), 1)))))
+        self.observed.append((name, added(self._last, lambda table: np.tile(gap, (len(table), 1)))))
 
     def rungs(self, stage: str) -> list[tuple[str, Level]]:
         """What turns the stage's exposure into the first prediction, then into each observed."""

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from whereoff.chain.inputs import Files
+from whereoff.chain.inputs import Files, heading_unit
 from whereoff.chain.stage_spec import Stage
 from whereoff.chain.stages import datasets, uncertainty
 from whereoff.chain.stages.cohort import Cohort, Exposures
@@ -117,7 +117,7 @@ class ModelStage:
         return wanted.unit or unit_of(self.kinetics.metric, source.model, source.output)
 
     def _with_own_exposure_unit(self, table: Table) -> Table:
-        ours, theirs = self.exposure_unit, datasets.heading_unit(table, EXPOSURE)
+        ours, theirs = self.exposure_unit, heading_unit(table, EXPOSURE)
         if not (ours and theirs):
             return table
         if (factor := conversion(theirs, ours)) is None:

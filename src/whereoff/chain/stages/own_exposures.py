@@ -7,13 +7,11 @@ import numpy as np
 from whereoff.chain.runs import ExposureError, middle_95, two_sided
 from whereoff.chain.stages import samples
 from whereoff.chain.stages.cohort import Exposures, Moments
+from whereoff.chain.stages.levels import CLEAR
 from whereoff.estimation.ensemble import Predictor
 from whereoff.patterns.findings import Caution
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.words import span
-
-_Z = 2.58
-
 
 OWN_EXPOSURE = "the subjects' own exposures"
 
@@ -45,8 +43,8 @@ def own_exposures(
     """`level`, by replicates and subjects, is the log error of the stage as seen upstream."""
     given, prior = exposures.moments(exposures.own), exposures.moments(exposures.population)
     told, before, after = exposures.own.informed, prior.variance, given.variance
-    left = after[told].sum() / max(before[told].sum(), 1e-300) if told.any() else 1
-    shrinkage = float(100 * (1 - np.sqrt(max(1 - left, 0)))) * told.any()
+    left = after[told].sum() / max(before[told].sum(), 1e-300)
+    shrinkage = float(100 * (1 - np.sqrt(max(1 - left, 0))))
     if fitted_here:
         return Own(exposures, given, level * ~told, shrinkage, None)
     share = np.where(before > 1e-6, 1 - after / np.maximum(before, 1e-6), 0).clip(0, 1) * told
@@ -66,7 +64,7 @@ def own_exposures(
 
 
 def _is_clear(draws: Floats) -> bool:
-    return bool(abs(draws.mean()) > _Z * draws.std() + 1e-9)
+    return bool(abs(draws.mean()) > CLEAR * draws.std() + 1e-9)
 
 
 def _scale_error(exposures: Exposures, level: Floats, rng: np.random.Generator) -> Floats:

@@ -70,6 +70,7 @@ class ResponseLink:
         )
         check_targets(spec, self.target, one_target(spec.observed, self.fields))
         self.spec = spec.model_copy(update={"id": spec.id or "ID"})
+        self._typical: dict[float, Floats] = {}
 
     def _means(self, exposure: Floats | None, study: Study, typical: bool = False) -> Floats:
         """Replicates by rows. With `typical`, at the estimates and with no random effects."""
@@ -91,8 +92,10 @@ class ResponseLink:
         return self.endpoint.link(own) - self.endpoint.link(self._typical_at(reference))
 
     def _typical_at(self, exposure: float) -> Floats:
-        table = datasets.with_numbers(self.table, {self._driver: exposure})
-        return self._means(None, self.stage.study(table), typical=True)
+        if exposure not in self._typical:
+            table = datasets.with_numbers(self.table, {self._driver: exposure})
+            self._typical[exposure] = self._means(None, self.stage.study(table), typical=True)
+        return self._typical[exposure]
 
     def _reference(self, exposures: Floats) -> float:
         """No drug, unless the response then has no value on its link scale."""
@@ -186,9 +189,7 @@ class ResponseLink:
             return recalibration(endpoint, base, effects, reference, pooled, *seen)
 
         least = 1 if cells is not None else _LEAST_ROWS
-        groups = subgroups(
-            pairs.design.drop(columns=self._driver, errors="ignore"), pairs.used, least
-        )
+        groups = subgroups(pairs.design, pairs.used, least)
         shift = replace(shift_of(pairs.used), within=[(key, shift_of(own)) for key, own in groups])
         earlier.append((spec.name, shift))
         error = None

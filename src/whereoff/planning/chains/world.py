@@ -22,6 +22,7 @@ from whereoff.planning.chains.design import Design
 from whereoff.planning.chains.measurements import (
     Curves,
     Draft,
+    Measurements,
     SharedRowsError,
     measurements,
     subjects_of,
@@ -151,14 +152,19 @@ def _of_dataset(link: Link, run: Run | None, context: Context) -> steps.Step:
         return _outcomes(link.stage, str(spec.table), spec)
     stage, file = link.theirs or _measuring_stage(link, context), str(spec.table)
     side = spec.observed if link.theirs else spec.predicted
-    whole = context.files.dataset(file)
-    study = stage.study(stage.view(whole, spec.where, whole.name))
-    who = subjects_of(stage, file, spec.where, study, None)
     output = stage.observation(side.output or stage.output)
-    gap = _gap(link, stage, run, who.subject) if run and run.pairs.used.any() else None
+    measured = _samples(stage, file, spec.where, output)
+    gap = _gap(link, stage, run, measured.who.subject) if run and run.pairs.used.any() else None
     predicted = spec.predicted.stage or spec.name
-    measured = measurements(stage, study, who, output)
     return steps.Samples(spec.name, measured, predicted, link.is_of_main_output, gap)
+
+
+def _samples(
+    stage: ModelStage, file: str, where: dict[str, list[float | str]], output: str
+) -> Measurements:
+    whole = stage.files.dataset(file)
+    study = stage.study(stage.view(whole, where, whole.name))
+    return measurements(stage, study, subjects_of(stage, file, where, study, None), output)
 
 
 def _measuring_stage(link: ExposureLink, context: Context) -> ModelStage:
@@ -240,10 +246,8 @@ def _own_data(context: Context) -> Iterator[steps.Step]:
         if (file := stage.spec.data) and stage.spec.kind == "response":
             yield _outcomes(stage, file, None)
         elif file:
-            whole = stage.files.dataset(file)
-            study = stage.study(stage.view(whole, stage.spec.where, whole.name))
-            who = subjects_of(stage, file, stage.spec.where, study, None)
-            yield steps.Samples(None, measurements(stage, study, who, stage.output), stage.name)
+            own = _samples(stage, file, stage.spec.where, stage.output)
+            yield steps.Samples(None, own, stage.name)
 
 
 def _fault(link: Link, run: Run, judged: Judged, seed: int) -> tuple[Fault, float | str]:

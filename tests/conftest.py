@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 import whereoff
+from whereoff.runtime import jobs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -31,6 +32,12 @@ def run_chain(tmp_path):
         return whereoff.diagnose_chain(path).to_dict()
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _no_running_workers(monkeypatch):
+    """Jobs go straight to the workers of an earlier test, out of reach of this one's patches."""
+    monkeypatch.setattr(jobs, "_started", set())
 
 
 @pytest.fixture(scope="session", autouse=True)

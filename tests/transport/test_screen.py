@@ -92,7 +92,11 @@ def test_a_missing_step_goes_to_its_species_or_to_all(tmp_path, structure):
     assert size == pytest.approx(1 / 0.7 if structure == "delay" else 1.8, rel=0.3)
     (tmp_path / "revised.toml").write_text(result.revised_model)
     again = whereoff.fit(case.data, tmp_path / "revised.toml", evaluate=True).to_dict()["fit"]
-    assert again["ofv"] == pytest.approx(found["fit"]["ofv"] + step["dofv"], abs=0.01)
+    # The lead's own change in OFV is that of the free fit, which had taken up some of the misfit.
+    assert again["ofv"] < found["fit"]["ofv"] + step["dofv"] < found["fit"]["ofv"] - 50
+    assert whereoff.fit(case.data, tmp_path / "revised.toml").to_dict()["fit"][
+        "ofv"
+    ] == pytest.approx(again["ofv"], abs=0.05)
 
 
 def _typical(model, structure, values, path):

@@ -21,6 +21,7 @@ from whereoff.planning.scores import Score
 from whereoff.readers.load import Input, load, load_replicates
 from whereoff.results.findings import Finding, Verdict
 from whereoff.results.species import Check
+from whereoff.results.transport import Deviation
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.jobs import one_blas_thread, parallel_map
 from whereoff.species import examination as species
@@ -28,11 +29,14 @@ from whereoff.species.endpoints import split_endpoints
 from whereoff.species.options import Options
 from whereoff.species.with_model.checks import checked
 from whereoff.species.with_model.inputs import grouped_design
+from whereoff.transport.species_data import with_species_data
+from whereoff.transport.transport_table import deviation_rows
 
 __all__ = [
     "Planted",
     "chain_scored",
     "decide_chain",
+    "decide_model",
     "decide_species",
     "one_blas_thread",
     "parallel_map",
@@ -76,6 +80,29 @@ def decide_chain(path: Path, tables: Mapping[str, pd.DataFrame], seed: int) -> D
     )
 
 
+@dataclass(frozen=True)
+class ModelDecision:
+    leads: list[tuple[str, str]]
+    """The label and the kind of each."""
+    patterns: list[Finding]
+    """Those that are flagged with the leads allowed for."""
+    deviations: list[Deviation]
+
+
+def decide_model(
+    data: pd.DataFrame, model: Path, seed: int, species_data: pd.DataFrame | None
+) -> ModelDecision:
+    stated, options = read_model(model), Options(seed=seed)
+    if species_data is not None:
+        stated = with_species_data(stated, dataset_of(species_data, "the species data"))
+    found = diagnosed(grouped_design(dataset_of(data, "the data"), stated, options), options)
+    return ModelDecision(
+        [(one.explanation.label, one.explanation.kind) for one in found.explained.leads],
+        [one for one in found.remaining.findings if one.flagged],
+        deviation_rows(found.explained.deviations),
+    )
+
+
 def score_model(
     data: pd.DataFrame, model: Path, seed: int, planted: Sequence[Planted], checks: bool
 ) -> ScoredModel:
@@ -84,8 +111,8 @@ def score_model(
         grouped_design(dataset_of(data, "the data"), read_model(model), options), options
     )
     given = found.patterns
-    if found.selection.accepted:
-        given = replace(given, fitted=found.selection.base_fit)
+    if found.explained.leads:
+        given = replace(given, fitted=found.explained.base_fit)
     comparisons = given.fitted.comparisons(given.draws)
     own = checked(*found.as_given, False).checks if checks else []
     return ScoredModel(scored(found, planted), comparisons, own)

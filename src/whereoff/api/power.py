@@ -53,6 +53,7 @@ def power(
     runs: int = RUNS,
     parameters: Sequence[str] = (),
     planned: bool = False,
+    species_data: "Input | None" = None,
     seed: int = DEFAULT_SEED,
     held_out: bool = False,
     by: str = "SPECIES",
@@ -80,7 +81,7 @@ def power(
         Leave DV aside, and take the model file's values as the truth, not the fitted ones.
     seed : int
         Of all random draws.
-    held_out, by, within, columns, units, margin, margin_sd, lloq, ids
+    species_data, held_out, by, within, columns, units, margin, margin_sd, lloq, ids
         As in `diagnose_species`.
 
     Returns
@@ -108,7 +109,7 @@ def power(
     )
     parameters = [parameters] if isinstance(parameters, str) else list(dict.fromkeys(parameters))
     if model is None:
-        if parameters or options != Options(seed=seed):
+        if parameters or species_data is not None or options != Options(seed=seed):
             raise InputError("These options describe a dataset. Give its model with --model.")
         return PowerResult(_of_chain(data, runs, planned, seed))
     with one_blas_thread():
@@ -117,7 +118,9 @@ def power(
             from whereoff.api.inputs import read_inputs
             from whereoff.planning import species_power
 
-            table, stated, _ = read_inputs(data, model, options.columns, options.ids, options.units)
+            table, stated, _ = read_inputs(
+                data, model, options.columns, options.ids, options.units, species_data
+            )
             design = species_power.design_of(table, stated, options, parameters, planned)
         given = options.settings() | {"runs": runs, "parameters": parameters, "planned": planned}
         provenance = Provenance([*table.sources({}), stated.source], seed, given)

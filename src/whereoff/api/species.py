@@ -53,6 +53,7 @@ def diagnose_species(
     seed: int = DEFAULT_SEED,
     *,
     predict: Mapping[str, object] | None = None,
+    species_data: "Input | None" = None,
     dataset: str | PathLike[str] | None = None,
     calibrate: int | None = None,
     by: str = "SPECIES",
@@ -84,11 +85,13 @@ def diagnose_species(
     held_out : bool
         The data were not used in the fit.
     quick : bool
-        Stop after the refits that confirm the leads.
+        Stop after the deviations and the leads, without the slower views of them.
     seed : int
         Of all random draws.
     predict : dict, optional
         A species without data, as in ``{"WT": 70, "AMT": 100}``.
+    species_data : path or DataFrame, optional
+        SPECIES, and a column for each property that was measured in them, such as FU.
     dataset : path, optional
         The data of a run, where they do not lie beside its results.
     calibrate : int, optional
@@ -160,11 +163,14 @@ def diagnose_species(
             )
         from whereoff.api.species_with_model import diagnose_model  # Tables alone need no compiler.
 
-        return diagnose_model(data, model, options, quick, predict, calibrate)
-    if quick or predict is not None:
-        raise InputError(
-            f"--{'quick' if quick else 'predict'} needs a model file. Give one with --model."
-        )
+        return diagnose_model(data, model, options, quick, predict, calibrate, species_data)
+    for name, given in {
+        "quick": quick or None,
+        "predict": predict,
+        "species-data": species_data,
+    }.items():
+        if given is not None:
+            raise InputError(f"--{name} needs a model file. Give one with --model.")
     hints = Hints(None if dataset is None else Path(dataset), options.columns, options.units)
     contents = load(data, "the data", hints)
     table = contents.data("Give it with --simulations, beside the observed data.")

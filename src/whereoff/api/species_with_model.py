@@ -1,6 +1,6 @@
 """Which parameter does not carry across species?"""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 
@@ -9,6 +9,7 @@ import pandas as pd
 from whereoff.api.fitting import FitResult
 from whereoff.api.inputs import read_inputs
 from whereoff.api.species import SpeciesResult
+from whereoff.estimation import Fit
 from whereoff.planning import species_power
 from whereoff.planning.calibration import calibration
 from whereoff.planning.studies import TrueModel
@@ -22,6 +23,7 @@ from whereoff.results.reasons import Reason
 from whereoff.results.storage import plain_data
 from whereoff.runtime.errors import InputError
 from whereoff.runtime.jobs import one_blas_thread
+from whereoff.runtime.partial import offer
 from whereoff.species.options import Options
 from whereoff.species.with_model.diagnosis import diagnose
 from whereoff.species.with_model.inputs import grouped_design
@@ -37,14 +39,14 @@ class ModelResult(SpeciesResult):
 
     @property
     def revised_model(self) -> str | None:
-        """The content of revised.toml: the model file with the best lead, fitted."""
+        """The content of revised.toml: the model file with the leads, fitted."""
         return self.results.revised
 
     def _answer(self) -> answers.Answer:
         return transport.answer(self.results)
 
     def _further_files(self) -> dict[str, bytes]:
-        listed = {"screen": self.results.screen, "refits": self.results.refits}
+        listed = {name: getattr(self.results, name) for name in ("deviations", "screen", "refits")}
         tables = {"residuals": self.residuals, "estimates": self.fit.estimates} | {
             name: pd.DataFrame(plain_data(rows, say)).drop(
                 columns=["within", "same_model"], errors="ignore"
@@ -65,25 +67,32 @@ def diagnose_model(
     quick: bool,
     predict: Mapping[str, object] | None,
     calibrate: int | None,
+    species_data: "Input | None",
 ) -> ModelResult:
     for name in ("scale", "outcome", "posterior"):
         if getattr(options, name):
             raise InputError(
                 f"--{name} describes another tool's output. With --model, leave it out."
             )
-    table, stated, _ = read_inputs(data, model, options.columns, options.ids, options.units)
+    table, stated, _ = read_inputs(
+        data, model, options.columns, options.ids, options.units, species_data
+    )
     grouped = grouped_design(table, stated, options)
     settings = options.settings() | {"quick": quick, "predict": predict}
     sources = [*table.sources(grouped.problem.bound.design.rows.dropped()), stated.source]
     provenance = Provenance(sources, options.seed, settings)
+
+    def keep(so_far: Callable[[], ModelDiagnosis], fit: Fit) -> None:
+        offer(lambda: ModelResult(so_far(), FitResult.of(fit, provenance, options.seed)))
+
     with one_blas_thread():
-        found, fit = diagnose(grouped, options, quick, predict, provenance)
+        found, fit, explained = diagnose(grouped, options, quick, predict, provenance, keep)
     fitted = FitResult.of(fit, provenance, options.seed)
     if calibrate is None:
         return ModelResult(found, fitted)
-    scores = species_power.calibrate(
-        TrueModel(stated, fit.values()), grouped, options, calibrate, provenance
-    )
+    keep(lambda: found, fit)
+    true_model = TrueModel.carrying_over(stated, explained)
+    scores = species_power.calibrate(true_model, grouped, options, calibrate, provenance)
     method = Reason("simulated.refitted_model")
     calibrated = calibration(method, scores, found.findings, found.predictive_checks)
     return ModelResult(replace(found, calibration=calibrated), fitted)

@@ -72,3 +72,8 @@ def by_endpoint(option: str, given: list[str] | None, numeric: bool = False) -> 
     texts = {"": given[0]} if given and bare else pairs(option, given)
     values: Mapping[str, object] = numbers(option, texts) if numeric else texts
     return values[""] if bare else values or None
+
+
+SpeciesData = Annotated[
+    str | None, Option(metavar="FILE", help="Properties measured in each species, such as FU.")
+]

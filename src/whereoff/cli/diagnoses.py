@@ -1,7 +1,7 @@
 """The commands that diagnose. Each loads its numerical code once it holds its folder."""
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Exit, Option
 
@@ -22,6 +22,7 @@ from whereoff.cli.arguments import (
     Out,
     Question,
     Seed,
+    SpeciesData,
     Within,
     Word,
     by_endpoint,
@@ -30,6 +31,10 @@ from whereoff.cli.arguments import (
 )
 from whereoff.cli.terminal import show, working
 from whereoff.runtime.errors import InputError
+from whereoff.runtime.partial import keeping
+
+if TYPE_CHECKING:
+    from whereoff.api.species import SpeciesResult
 
 MISFIT = 3
 
@@ -60,13 +65,12 @@ def species(
     model: Annotated[
         Path | None, Option(metavar="FILE", help="Fit this model file, and name the parameter.")
     ] = None,
-    quick: Annotated[
-        bool, Option("--quick", help="Only the fit, the screen and the confirming refits.")
-    ] = False,
+    quick: Annotated[bool, Option("--quick", help="Only the deviations and the leads.")] = False,
     predict: Annotated[
         list[str] | None,
         Option(metavar="COLUMN=VALUE", help="Predict a species with no data: WT=70, AMT=100, ..."),
     ] = None,
+    species_data: SpeciesData = None,
     held_out: HeldOut = False,
     by: By = "SPECIES",
     within: Within = None,
@@ -114,7 +118,11 @@ def species(
 ) -> None:
     """Find the species where a model misses; with --model, also the parameter."""
     further = outputs.SPECIES_WITH_MODEL if model else outputs.SPECIES
-    with working(out, outputs.report(further, word), dask):
+
+    def write(result: "SpeciesResult") -> Path:
+        return result.for_review(question, context, word).write(out)
+
+    with working(out, outputs.report(further, word), dask), keeping(write):
         from whereoff.api.species import diagnose_species
 
         result = diagnose_species(
@@ -141,8 +149,9 @@ def species(
             dataset=dataset,
             accept=cast(Any, accept or []),
             calibrate=calibrate,
+            species_data=species_data,
         )
-        report = result.for_review(question, context, word).write(out)
+        report = write(result)
     show(result, report)
     if fail_on_misfit and result.results.verdict == "misfit":
         raise Exit(MISFIT)
@@ -215,6 +224,7 @@ def power(
     planned: Annotated[
         bool, Option("--planned", help="Leave DV aside, and take the model file's values.")
     ] = False,
+    species_data: SpeciesData = None,
     held_out: HeldOut = False,
     by: By = "SPECIES",
     within: Within = None,
@@ -239,6 +249,7 @@ def power(
             runs=runs,
             parameters=parameter or [],
             planned=planned,
+            species_data=species_data,
             seed=seed,
             held_out=held_out,
             by=by,

@@ -23,9 +23,9 @@ SIMULATE = ["results.json", "simulations.csv"]
 SPECIES = [*_tables("residuals"), *_by_endpoint(f"residuals-{_N}", "vpc", "checks", "forest")]
 SPECIES_WITH_MODEL = [
     *SPECIES,
-    *_tables("estimates", "screen", "refits"),
+    *_tables("estimates", "deviations", "screen", "refits"),
     *("fitted.toml", "revised.toml"),
-    *_figures("estimates", "leave-out", "prediction", f"revision-{_N}"),
+    *_figures("deviations", "estimates", "leave-out", "prediction", f"revision-{_N}"),
 ]
 CHAIN = [*_tables("residuals"), *_figures(f"interface-{_N}", "attribution", "resimulation")]
 ESTIMATES = _figures(f"forest-{_N}")

@@ -210,7 +210,7 @@ def _events(rows: Rows, row: Ints, time: Floats, empties: Bools) -> Ints:
 def _columns(rows: Rows, model: Model, further: Sequence[str]) -> pd.DataFrame:
     table, spec = rows.table, model.spec
     for name, place in model.covariates.items():
-        if not table.has(column := name.partition("=")[0]):
+        if not table.has(column := name.partition("=")[0]) and name not in spec.species_data:
             raise model.refusal(
                 f"{place}: {column} is not a parameter, a variable, or a column of {table.name}. "
                 + suggest(column, [*model.defined, *table.columns])
@@ -229,6 +229,9 @@ def _columns(rows: Rows, model: Model, further: Sequence[str]) -> pd.DataFrame:
     if any(
         [*(p.per_species for p in parameters), *(o.per_species for o in spec.observations.values())]
     ):
+        labels.append("SPECIES")
+    if by_species := [n for n in numbers if n in spec.species_data and not table.has(n)]:
+        numbers = [name for name in numbers if name not in by_species]
         labels.append("SPECIES")
     if any(p.occasion_sd for p in parameters):
         labels.append("OCC")

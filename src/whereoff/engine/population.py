@@ -132,7 +132,7 @@ def populate(model: Model, design: Design) -> Population:
     for name in model.covariates:
         column, is_level, level = name.partition("=")
         covariates[:, slots[name]] = (
-            members(model, design, {column: [level]}) if is_level else _needed(design, name)
+            members(model, design, {column: [level]}) if is_level else _numbers(model, design, name)
         )
     effects = [
         effect
@@ -181,7 +181,7 @@ def _effect(
 ) -> Coefficient:
     weight = 1.0 * members(model, design, effect.where)
     if effect.power_of:
-        weight *= log_ratios(design, effect.power_of, effect.reference)
+        weight *= log_ratios(model, design, effect.power_of, effect.reference)
     if effect.error is None:
         owner = str(effect.parameter)
         slot = slots[owner] if effect.add else slots.get(f"{owner}*", slots[owner])
@@ -203,14 +203,25 @@ def _effect(
     )
 
 
-def log_ratios(design: Design, column: str, reference: float) -> Floats:
+def log_ratios(model: Model, design: Design, column: str, reference: float) -> Floats:
     """By segment. A subject with no dose has none to depend on, and counts as the reference."""
     if column == "DOSE":
         values = design.segments[column].to_numpy()
         return np.log(np.where(values > 0, values, reference) / reference)
-    values = _needed(design, column)
+    values = _numbers(model, design, column)
+    if column not in design.segments and (values <= 0).any():
+        raise model.refusal(f"it scales by {column}, which must be positive in every species.")
     _refuse(design, values <= 0, column, "but the model scales by it, so it must be positive.")
     return np.log(values / reference)
+
+
+def _numbers(model: Model, design: Design, name: str) -> Floats:
+    """Return a column by segment, or else the model's property of each segment's species."""
+    if name in design.segments:
+        return _needed(design, name)
+    codes, species = pd.factorize(_needed(design, "SPECIES="))
+    values = model.spec.species_data[name]
+    return np.array([_of_species(model, name, values, one) for one in species])[codes]
 
 
 def _needed(design: Design, name: str) -> np.ndarray:
@@ -293,7 +304,7 @@ def _typical(
             prior,
         )
     if parameter.allometry is not None:
-        weight = log_ratios(design, "WT", model.spec.reference_weight)
+        weight = log_ratios(model, design, "WT", model.spec.reference_weight)
         slot = slots.get(f"{name}*", slots[name])
         yield Coefficient(
             f"{name} exponent",

@@ -127,14 +127,15 @@ class BoundModel:
                 f"{values[replicate, at]:.3g}, {problem}"
             )
 
-    def noise(self, truth: Truth) -> Noise:
+    def noise(self, truth: Truth, moved: Floats | float = 0.0) -> Noise:
+        """Return the errors, and what corrects group means. `moved` is added to the inputs."""
         population, subject = self.population, self.design.subject
         errors, size = population.error_terms(truth.errors), population.group_size
         discrete = [(one, rows) for one, rows in self.families if isinstance(one, DiscreteFamily)]
         if (size == 1).all():
             return Noise(errors, discrete)
         grouping = (population.subject_size > 1).any()
-        single, grouped = self._expectations(truth) if grouping else np.zeros((2, len(size)))
+        single, grouped = self._expectations(truth, moved) if grouping else np.zeros((2, len(size)))
         corrected = (population.subject_size[subject] > 1) & (single != grouped)
         adds = corrected & self.where(lambda family: isinstance(family, Additive))
         scales = corrected & ~adds & (np.sign(single) == np.sign(grouped))
@@ -142,17 +143,29 @@ class BoundModel:
         scale *= np.exp(np.where(self.is_logged, errors[:, ADDITIVE] ** 2 * (size - 1) / 2, 0))
         return Noise(errors, discrete, scale, np.where(adds, single - grouped, 0))
 
-    def _expectations(self, truth: Truth) -> Floats:
+    def _expectations(self, truth: Truth, moved: Floats | float) -> Floats:
         """Of the groups' predictions: with one animal's random effects, and with their own."""
         (solver, rows), factor = self._of_groups, self.population.cholesky(truth.factors)
+        # A change in the errors alone, as a gradient makes, leaves them as they were.
+        key = truth.effects.tobytes() + factor.tobytes()
+        if not np.any(moved) and key in self._last_expectations:
+            return self._last_expectations[key]
         size = self.population.subject_size[self.population.subject_size > 1]
         points, weights = normal_points(len(factor))
         spread = np.stack([np.sqrt(size), np.ones(len(size))])[:, None, :, None]
-        solution = solver(self.inputs(truth.effects, spread * (points @ factor.T)[:, None]))
+        inputs = self.inputs(truth.effects, spread * (points @ factor.T)[:, None])
+        solution = solver(inputs._replace(base=inputs.base + moved))
         values = self.solved(solution, self.design.ids[self.population.subject_size > 1])
         found = np.zeros((2, len(rows)))
         found[:, rows] = weights @ values.reshape(2, len(points), -1)
+        if not np.any(moved):
+            self._last_expectations.clear()
+            self._last_expectations[key] = found
         return found
+
+    @cached_property
+    def _last_expectations(self) -> dict[bytes, Floats]:
+        return {}
 
     @cached_property
     def _of_groups(self) -> tuple[Solver, Bools]:

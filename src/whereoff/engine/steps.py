@@ -73,7 +73,7 @@ def new_lanes(code: Code, directions: int) -> Lanes:
         "constants": (duals, code.constants),
         "peak": (n,),
         "stages": (8, duals, n),
-        "matrices": (3, max(duals, 2) if code.linear else 2, n + 1, n + 1),
+        "matrices": (4, max(duals, 2) if code.linear else 2, n + 1, n + 1),
         "probe": (1 + n, n),
         "probe_constants": (1 + n, code.constants),
     }
@@ -278,20 +278,34 @@ def _exponentiate(code: Code, w: Lanes) -> None:
         while own < 200 and (w.scratch[lane] > _SMALL_NORM or (1 << min(own, 8)) < n - 3):
             own, w.scratch[lane], w.error[lane] = own + 1, w.scratch[lane] / 2, w.error[lane] / 2
         w.scratch[lane], halvings = own, max(halvings, own)
-    h = get(w.error, 0)
-    for i in range(duals * n * m):
-        put(e, i, get(a, i) * h * (1 / _TERMS))
-    for term in range(_TERMS - 1, -1, -1):
-        for i in range(n):
-            put(e, i * m + i, get(e, i * m + i) + 1)
-        if term:
-            _multiply(a, e, spare, n, duals)
-            for i in range(duals * n * m):
-                put(e, i, get(spare, i) * h * (1 / term))
+    _series(w, n, duals)
     for done in range(halvings):
         _multiply(e, e, spare, n, duals)
         for i in range(duals * n * m):
             put(e, i, where_less(done, get(w.scratch, 0), get(spare, i), get(e, i)))
+
+
+@helper
+def _series(w: Lanes, n: int, duals: int) -> None:
+    """exp(A h) by Horner's rule in (A h)², which takes half as many products as in A h."""
+    a, e, spare, square = w.matrices[0], w.matrices[1], w.matrices[2], w.matrices[3]
+    h, m = get(w.error, 0), n + 1
+    for i in range(duals * n * m):
+        put(a, i, get(a, i) * h)
+        put(e, i, get(a, i))
+    for i in range(n):
+        put(e, i * m + i, get(e, i * m + i) + 1)
+    _multiply(a, e, square, n, duals)
+    for i in range(duals * n * m):
+        put(square, i, get(square, i) - get(a, i))
+        put(spare, i, get(square, i))
+    for term in range(_TERMS, 0, -2):
+        if term < _TERMS:
+            _multiply(square, e, spare, n, duals)
+        for i in range(duals * n * m):
+            put(e, i, (get(a, i) + get(spare, i) * (1 / term)) * (1 / (term - 1)))
+        for i in range(n):
+            put(e, i * m + i, get(e, i * m + i) + 1)
 
 
 @helper
@@ -304,7 +318,9 @@ def _multiply(a: Floats, b: Floats, out: Floats, n: int, duals: int) -> None:
             for j in range(m):
                 value = get(a, row + n) if j == n else spread(0)
                 other = spread(0)
-                for k in range(n):
+                for k in range(n if d else 0):
                     value = value + get(a, row + k) * get(b, k * m + j)
                     other = other + get(a, i * m + k) * get(b, (d * n + k) * m + j)
-                put(out, row + j, value + other if d else value)
+                for k in range(0 if d else n):
+                    value = value + get(a, row + k) * get(b, k * m + j)
+                put(out, row + j, value + other)

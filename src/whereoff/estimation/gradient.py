@@ -4,11 +4,13 @@ The modes are not searched again: their movement enters through one adjoint vect
 Sensitivities give the deviance's own slope. Only the log determinant's needs finite differences.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from whereoff.engine.means import Noise
 from whereoff.engine.records import Inputs
 from whereoff.estimation.modes import solved
 from whereoff.estimation.objective import Anchor, Objective, Point, UnsolvedError
@@ -16,7 +18,7 @@ from whereoff.estimation.terms import Terms, terms
 from whereoff.model.families.family import AR1
 from whereoff.runtime.arrays import Bools, Floats, Ints
 
-_TINY_STEP = 1e-6
+_TINY_STEP, _NOISE_STEP = 1e-6, 5e-5
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,11 @@ class Differentiator:
         values, whole = self._at_modes(point)
         units = self._units(whole)
         unit = np.ones(len(point.x))
-        signed = self._signed[directions.of_effect] & space.of_kind("typical")[space.effects]
+        signed = self._signed[directions.of_effect] & space.free[space.effects]
         sizeable = np.maximum(units[directions.of_effect], np.abs(point.truth.effects))
         unit[space.effects] = np.where(signed, sizeable, 1)
         by_direction = self._along_directions(point, whole, units)
-        by_noise = self._along_noise(point, values[..., : 1 + q].copy(), unit)
+        by_noise = self._along_noise(point, values[..., : 1 + q].copy(), units)
         bend = by_direction.gradient[:q].transpose(1, 0, 2)
         curvature = _positive(factor.T @ (bend + bend.mT) @ factor / 4 + np.eye(q), point)
 
@@ -169,29 +171,41 @@ class Differentiator:
             (moved.information.reshape(-1, n, q, q) - own.information) / h[:, None, None, None],
         )
 
-    def _along_noise(self, point: Point, values: Floats, unit: Floats) -> Terms:
+    def _along_noise(self, point: Point, values: Floats, units: Floats) -> Terms:
         """The errors act through the noise. With group means, so does everything else."""
-        objective, bound = self.objective, self.objective.problem.bound
-        found = Terms(*(np.zeros((len(unit), *part.shape)) for part in point.modes.terms))
-        means, errors = (
-            np.flatnonzero(bound.population.subject_size > 1),
-            objective.space.of_kind("error"),
-        )
+        objective, space, directions = self.objective, self.objective.space, self.directions
+        population, data = objective.problem.bound.population, objective.problem.data
+        found = Terms(*(np.zeros((len(point.x), *part.shape)) for part in point.modes.terms))
+        everyone, means = np.arange(len(point.shares)), np.flatnonzero(population.subject_size > 1)
 
-        def at(move: Floats, jobs: Ints) -> Terms:
-            noise = (
-                objective.noise(objective.space.truth(point.x + move))
-                if move.any()
-                else point.noise
-            )
-            return terms(objective.problem.data, noise, values, jobs)
+        def stepped(k: int, sign: int) -> Noise:
+            x = point.x + sign * _NOISE_STEP * (np.arange(len(point.x)) == k)
+            return objective.noise(space.truth(x))
 
-        for k in np.flatnonzero(objective.space.free & (errors | bool(len(means)))):
-            step = np.where(np.arange(len(unit)) == k, 5e-5 * unit, 0)
-            # The means' correction is small, and dear: a one-sided difference does for it.
-            jobs, back = (np.arange(len(point.shares)), -step) if errors[k] else (means, 0 * step)
-            for slope, high, low in zip(found, at(step, jobs), at(back, jobs), strict=True):
-                slope[k, jobs] = (high - low) / (step - back)[k]
+        def slopes(high: Noise, low: Noise, jobs: Ints, step: float) -> list[Floats]:
+            ends = (terms(data, noise, values, jobs) for noise in (high, low))
+            return [(up - down) / step for up, down in zip(*ends, strict=True)]
+
+        def fill(k: int, jobs: Ints, parts: Iterable[Floats]) -> None:
+            for whole, part in zip(found, parts, strict=True):
+                whole[k, jobs] = part
+
+        free = np.flatnonzero(space.free)
+        for k in free[free >= space.errors.start]:
+            fill(k, everyone, slopes(stepped(k, 1), stepped(k, -1), everyone, 2 * _NOISE_STEP))
+        if not len(means):
+            return found
+        # The means' correction is small, and dear. A one-sided difference does for it, and one
+        # serves all the effects that share a direction.
+        for k in free[(free >= space.effects.stop) & (free < space.errors.start)]:
+            fill(k, means, slopes(stepped(k, 1), point.noise, means, _NOISE_STEP))
+        effects = free[free < space.effects.stop]
+        for d in np.unique(directions.of_effect[effects]):
+            moved, step = np.zeros(population.covariates.shape), _NOISE_STEP * float(units[d])
+            moved[:, directions.slot[d]] = step * directions.weight[:, d]
+            own = slopes(objective.noise(point.truth, moved), point.noise, means, step)
+            for k in effects[directions.of_effect[effects] == d]:
+                fill(k, means, ((part.T * directions.loading[means, k]).T for part in own))
         return found
 
     def _factor_slopes(self, x: Floats) -> Floats:

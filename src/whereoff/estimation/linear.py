@@ -37,6 +37,11 @@ class EfficientScores:
     unadjusted: Floats
     """The information if nothing else were fitted."""
 
+    @cached_property
+    def of_data(self) -> Floats:
+        """The information without what the priors add to it."""
+        return np.einsum("nk,nk->k", self.columns, self.weighted)
+
 
 class LinearisedFit:
     MOST_UNITS = MOST_UNITS
@@ -68,9 +73,7 @@ class LinearisedFit:
         )
         self.eta_covariance = point.factor @ np.linalg.inv(inner + np.eye(q)) @ point.factor.T
         self.free = np.flatnonzero(fitted.space.free[fitted.space.effects])
-        self.design = np.zeros((len(self.f), len(self.free)))
-        for at, effect in enumerate(population.effects[k] for k in self.free):
-            self.design[:, at] = self.by_slot[:, effect.slot] * effect.weight[bound.design.segment]
+        self.design = np.hstack([np.empty((len(self.f), 0)), *map(self.column, self.free.tolist())])
 
     def _rows(self, data: Measured) -> tuple[Floats, sparse.csr_array]:
         """Half the deviance's slope in each prediction, and half its curvature."""
@@ -134,8 +137,36 @@ class LinearisedFit:
         )
 
     def column(self, k: int) -> Floats:
-        """Of one fitted element of x."""
-        return self.design[:, self.free == k]
+        """Return how the predictions move with the fixed effect x[k], as a matrix of one column."""
+        effect, segment = (
+            self.problem.bound.population.effects[k],
+            self.problem.bound.design.segment,
+        )
+        return self.by_slot[:, [effect.slot]] * effect.weight[segment, None]
+
+    @cached_property
+    def information(self) -> Floats:
+        """What the data alone say of the fitted fixed effects."""
+        return self.design.T @ self.weighted_design
+
+    @property
+    def prior_precision(self) -> Floats:
+        """What their priors say of them."""
+        return self.fitted.objective.priors.penalty(self.fitted.point.x)[2][self.free] / 2
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """That of the fitted fixed effects."""
+        return np.linalg.inv(self.information + np.diag(self._prior[1]))
+
+    def estimators(self, contrasts: Floats) -> EfficientScores:
+        """Return the directions that estimate these rows of weights on the fitted effects."""
+        solved = self.covariance @ contrasts.T
+        variance = np.einsum("kp,pk->k", contrasts, solved)
+        columns = self.design @ solved
+        return EfficientScores(
+            columns, self.weighted_design @ solved, self.score @ columns, variance, variance
+        )
 
     @cached_property
     def leverage(self) -> Floats:
@@ -211,6 +242,6 @@ class LinearisedFit:
         size = np.sqrt(np.maximum(np.diag(information), 1e-200))
         scale = np.outer(size, size)
         covariance = np.linalg.inv(information / scale + 1e-3 * np.eye(len(size))) / scale
-        root = np.linalg.cholesky(self.design.T @ self.weighted_design + np.diag(self._prior[1]))
+        root = np.linalg.cholesky(self.information + np.diag(self._prior[1]))
         spent = self._variance_slopes(np.linalg.solve(root, self.weighted_design.T).T).sum(axis=1)
         return covariance, covariance @ spent / 2

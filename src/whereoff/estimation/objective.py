@@ -116,9 +116,9 @@ class Objective:
             self._explain(inputs, noise, int(np.isfinite(shares).argmin()))
         return Point(x, truth, factor, noise, modes, shares, self.priors.penalty(x)[0])
 
-    def noise(self, truth: Truth) -> Noise:
+    def noise(self, truth: Truth, moved: Floats | float = 0.0) -> Noise:
         try:
-            return self.problem.bound.noise(truth)
+            return self.problem.bound.noise(truth, moved)
         except InputError as error:
             raise UnsolvedError(str(error)) from error
 

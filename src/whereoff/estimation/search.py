@@ -75,7 +75,8 @@ class _Descent:
             if fall > 0:
                 self.best = self.gradient_at(point)
                 learnt = updated(self.matrix, z - self.z, self.gradient - old)
-                self.matrix = self._scaled(self.best.information) if fall > 3 else learnt
+                is_learnt = fall <= 3 and np.isfinite(learnt).all()
+                self.matrix = learnt if is_learnt else self._scaled(self.best.information)
                 self.z, self.refused = z.copy(), 0
         except UnsolvedError:
             return np.inf

@@ -4,9 +4,12 @@ import ast
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from whereoff.model.equations import Expression
 from whereoff.model.model import Model
+
+Role = Literal["absorption", "disposition", "response"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,40 @@ class Anatomy:
             if name not in self.drug and self.states(name) == {self.central}
         ]
         return min(own, key=lambda name: name not in self.model.spec.observations, default=None)
+
+    @cached_property
+    def depots(self) -> list[str]:
+        """The states of the drug that lie before the central one."""
+        return [s for s in self.drug if self.central and self.central not in self.sources(s, True)]
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """What each parameter does. Empty if the equations follow no dose."""
+        dosing = [n for own in self.model.dosing.values() for one in own for n in one.names]
+        kinetics = {name for level in self.levels for name in self.sources(level, whole=True)}
+        absorption = {name for depot in self.depots for name in self.sources(depot)}
+        absorption |= {name for one in dosing for name in self.sources(one)} - kinetics
+        return {
+            name: "absorption"
+            if name in absorption
+            else "disposition"
+            if name in kinetics
+            else "response"
+            for name in self.model.spec.parameters
+            if self.drug
+        }
+
+    @cached_property
+    def clearance(self) -> str | None:
+        """What takes drug out for good: the central state's constant that no other flow has."""
+        if self.central is None:
+            return None
+        rate, changing = self.statements[self.central], self.model.changing
+        elsewhere = {name for node in divisors(rate.tree) for name in names_in(node)} | changing
+        for other in changing & self.statements.keys() - {self.central}:
+            elsewhere.update(self.statements[other].names)
+        own = [name for name in rate.names if name in self.model.defined and name not in elsewhere]
+        return own[0] if len(own) == 1 else None
 
     @cached_property
     def statements(self) -> dict[str, Expression]:
@@ -121,3 +158,8 @@ class Anatomy:
 
 def names_in(node: ast.AST) -> Iterator[str]:
     return (one.id for one in ast.walk(node) if isinstance(one, ast.Name))
+
+
+def divisors(tree: ast.AST) -> list[ast.expr]:
+    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.BinOp))
+    return [node.right for node in nodes if isinstance(node.op, ast.Div)]

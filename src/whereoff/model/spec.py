@@ -192,6 +192,8 @@ class ModelFile(Schema):
     doses: Annotated[dict[str, Route], Field(max_length=50)] = Field(default_factory=dict)
     units: dict[str, str] = Field(default_factory=dict)
     """Of the data's columns, where the parameters' units do not show them."""
+    species_data: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """Measured properties, each by species. They serve as columns where the data have none."""
     molecular_weight: Positive | None = None
     not_observed: Cells = Field(default_factory=list)
     """The values of DVID or CMT that the data have, and that this model leaves aside."""

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Literal
 
-from whereoff.model.anatomy import Anatomy, names_in
+from whereoff.model.anatomy import Anatomy, divisors, names_in
 from whereoff.model.equations import parse_expression
 from whereoff.model.model import Model
+from whereoff.model.spec import Parameter
 
 Dimension = Literal["time", "rate", "ratio", "concentration", "power"]
 Where = tuple[str, str] | None
@@ -129,13 +130,29 @@ def _turnover(draft: _Rewriter) -> None:
         draft.trees[name] = draft.trees.pop(draft.chosen("chosen", f"{base} + {change}", now))
 
 
-def _transit(draft: _Rewriter) -> None:
-    anatomy, central = draft.anatomy, draft.anatomy.central or ""
-    upstream = {s for s in anatomy.drug if central not in anatomy.sources(s, whole=True)}
+def _absorbed(anatomy: Anatomy) -> tuple[str, list[str]]:
+    """Return the central state, and the levels of the depots that flow into it."""
+    central = anatomy.central or ""
     used = anatomy.statements[central].names if central else ()
-    if not (levels := [n for n in used if n in anatomy.levels and anatomy.states(n) <= upstream]):
+    levels = [n for n in used if n in anatomy.levels and anatomy.states(n) <= {*anatomy.depots}]
+    if not levels:
         raise NotApplicableError("no dose is absorbed from a depot")
+    return central, levels
+
+
+def _transit(draft: _Rewriter) -> None:
+    central, levels = _absorbed(draft.anatomy)
     draft.lag([central], levels, draft.parameter("TTRANSIT", "time"))
+
+
+def _slow_absorption(draft: _Rewriter) -> None:
+    """Part of what leaves a depot takes one more step. Two depots side by side give that curve."""
+    central, levels = _absorbed(draft.anatomy)
+    odds, rate = draft.parameter("RSLOW", "ratio"), draft.parameter("KSLOW", "rate")
+    for level in levels:
+        slow = draft.define(f"{level}_slow", f"{rate} * ({level} - {{}})", state=True)
+        mixed = draft.chosen(f"{level}_seen", f"({level} + {odds} * {slow}) / (1 + {odds})", level)
+        draft.rename([central], {level: mixed})
 
 
 def _hill(draft: _Rewriter) -> None:
@@ -180,31 +197,16 @@ def _raised(node: ast.expr, power: str) -> ast.expr:
 
 
 def _saturation(draft: _Rewriter) -> None:
-    anatomy, central = draft.anatomy, draft.anatomy.central
+    anatomy, central, own = draft.anatomy, draft.anatomy.central, draft.anatomy.clearance
     if central is None or anatomy.concentration is None:
         raise NotApplicableError("no variable is the concentration of a dosed drug")
-    rate = anatomy.statements[central]
-    divisors = [
-        node.right
-        for node in ast.walk(rate.tree)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div)
-    ]
-    if not all(map(anatomy.is_constant, divisors)):
+    if not all(map(anatomy.is_constant, divisors(anatomy.statements[central].tree))):
         raise NotApplicableError("the elimination is not linear")
-    # What takes drug out for good is the one constant that no other flow shares.
-    elsewhere = {name for node in divisors for name in names_in(node)} | anatomy.model.changing
-    elsewhere.update(
-        name
-        for other, one in anatomy.statements.items()
-        if other != central and other in anatomy.model.changing
-        for name in one.names
-    )
-    own = [name for name in rate.names if name in anatomy.model.defined and name not in elsewhere]
-    if len(own) != 1:
+    if own is None:
         raise NotApplicableError(f"no one constant in d/dt({central}) is its clearance")
     half = draft.parameter("KM", "concentration")
-    saturated = f"{own[0]} / (1 + {anatomy.concentration} / {half})"
-    draft.rename([central], {own[0]: draft.chosen(f"{own[0]}_now", saturated, own[0])})
+    saturated = f"{own} / (1 + {anatomy.concentration} / {half})"
+    draft.rename([central], {own: draft.chosen(f"{own}_now", saturated, own)})
 
 
 def _compartment(draft: _Rewriter) -> None:
@@ -222,10 +224,7 @@ def _dose_scale(draft: _Rewriter) -> None:
     dosed, model = draft.anatomy.dosed, draft.anatomy.model
     if not dosed or {*dosed} & {*model.spec.observations, *model.equations.initial}:
         raise NotApplicableError("no state holds doses alone, unobserved")
-    users, factor = (
-        list(draft.trees),
-        draft.chosen("given", draft.parameter("DOSE_SCALE", "power"), "1"),
-    )
+    users, factor = list(draft.trees), draft.parameter("DOSE_SCALE", "power")
     draft.rename(
         users, {name: draft.define(f"{name}_given", f"{factor} * {name}") for name in dosed}
     )
@@ -239,12 +238,13 @@ def _observed_scale(draft: _Rewriter, name: str, parameter: str) -> None:
     draft.trees[true] = draft.trees.pop(name)
     draft.states = [true if one == name else one for one in draft.states]
     draft.initial = {true if one == name else one: tree for one, tree in draft.initial.items()}
-    factor = draft.chosen("measured", draft.parameter(parameter, "power"), "1")
+    factor = draft.parameter(parameter, "power")
     draft.trees[name] = ast.BinOp(ast.Name(factor), ast.Mult(), ast.Name(true))
 
 
 DOSE_SCALE, ASSAY_SCALE = "dose scale", "assay scale"
 HILL_SLOPE, FURTHER_COMPARTMENT = "Hill slope", "further compartment"
+SATURATION = "saturable clearance"
 
 
 def scales(model: Model, dosed: Collection[str]) -> dict[str, str | None]:
@@ -263,7 +263,8 @@ STRUCTURES: dict[str, Callable[[_Rewriter], None]] = {
     "turnover step": _turnover,
     HILL_SLOPE: _hill,
     "absorption delay": _transit,
-    "saturable clearance": _saturation,
+    "slow absorption phase": _slow_absorption,
+    SATURATION: _saturation,
     FURTHER_COMPARTMENT: _compartment,
 }
 
@@ -275,8 +276,16 @@ class Rewriting:
     """The new ones. The first is the size of the step."""
 
 
-def rewrite(model: Model, dosed: Collection[str], structure: str, where: Where = None) -> Rewriting:
+def rewrite(
+    model: Model,
+    dosed: Collection[str],
+    structure: str,
+    where: Where = None,
+    reserved: Collection[str] = (),
+) -> Rewriting:
+    """Return the equations with the step. It takes none of the `reserved` names."""
     draft = _Rewriter(Anatomy(model, dosed), where)
+    draft.taken.update(reserved)
     if structure in STRUCTURES:
         STRUCTURES[structure](draft)
     elif structure == DOSE_SCALE:
@@ -286,3 +295,14 @@ def rewrite(model: Model, dosed: Collection[str], structure: str, where: Where =
     else:
         raise NotApplicableError("the model has no such observation")
     return Rewriting(draft.text(), draft.parameters)
+
+
+def with_scale(model: Model, dosed: Collection[str], scale: str) -> tuple[Model, str]:
+    """Return the model with a factor of 1 on its doses or an observation, and its name."""
+    one, name = Parameter(value=1.0, fixed=True), scale.upper().replace(" ", "_")
+    if model.spec.parameters.get(name) == one:
+        return model, name
+    found = rewrite(model, dosed, scale)
+    (name,) = found.parameters
+    parameters = model.spec.parameters | {name: one}
+    return model.revised(equations=found.equations, parameters=parameters), name

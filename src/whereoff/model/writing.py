@@ -38,7 +38,7 @@ def with_values(model: Model, values: Iterable[tuple[Key, float]]) -> str:
 
 
 def _bring_into_line(document: Any, spec: ModelFile) -> None:
-    """Write down what a revision changed: its equations, parameters and further effects."""
+    """Write down what a revision changed: equations, parameters, species data and effects."""
     stated = ModelFile.model_validate(document.unwrap())
     if spec.equations != stated.equations:
         document["equations"] = tomlkit.string(f"\n{spec.equations}", multiline=True)
@@ -46,6 +46,9 @@ def _bring_into_line(document: Any, spec: ModelFile) -> None:
         if parameter != stated.parameters.get(name):
             keys = parameter.model_dump(exclude_defaults=True)
             document.setdefault("parameters", tomlkit.table())[name] = _inline(keys)
+    for name, values in spec.species_data.items():
+        if values != stated.species_data.get(name):
+            document.setdefault("species_data", tomlkit.table())[name] = _inline(values)
     for effect in spec.effects[len(stated.effects) :]:
         keys = effect.model_dump(exclude_defaults=True)
         where = {name: own[0] if len(own) == 1 else own for name, own in effect.where.items()}

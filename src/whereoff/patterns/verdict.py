@@ -14,7 +14,7 @@ _Z = 1.96
 _OUTLYING_SD = 4
 _PRECEDENCE: tuple[tuple[Verdict, tuple[str, ...]], ...] = (
     ("inconclusive", ("verdict.inherited",)),
-    ("misfit", ("verdict.confirmed", "verdict.disagrees", "verdict.flagged")),
+    ("misfit", ("verdict.confirmed", "verdict.disagrees", "verdict.deviates", "verdict.flagged")),
     ("not-comparable", ("verdict.not_comparable",)),
     ("inconclusive", ()),
     ("consistent", ("verdict.inside_margin",)),

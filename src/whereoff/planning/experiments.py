@@ -18,10 +18,12 @@ from whereoff.results.power import Advice, Experiment
 from whereoff.results.reasons import Reason
 from whereoff.runtime.failures import FAILURES
 from whereoff.runtime.jobs import parallel_map
+from whereoff.transport.explain import Explained
 from whereoff.transport.explanations import Explanation, GroupEffect
 from whereoff.transport.grouped_design import GroupedDesign
+from whereoff.transport.rules import Differs
 from whereoff.transport.screen import NO_DATA, Screen, screen
-from whereoff.transport.selection import Step
+from whereoff.transport.sizes import log_range
 
 _HOPELESS_Z = 1.0
 _WORTH_CHANGING = 1.03
@@ -40,17 +42,29 @@ class Question:
     """In which it is true. Studies take them in turn."""
 
 
-def of_rivals(step: Step, plan: Plan) -> Iterator[Question]:
-    if step.best and step.rivals:
-        best, rivals = step.best, tuple(one.explanation for one in step.rivals)
-        true_model = TrueModel(
-            best.fitted.model, {**plan.true_model.values, **best.fitted.values()}
-        )
-        size = best.on_one_df(best.delta_ofv) ** 0.5 * best.test.se
-        question = Reason(
-            "question.rivals", label=best.explanation.label, others=[r.label for r in rivals]
-        )
-        yield Question(question, best.explanation, rivals, size, (true_model,))
+def of_rivals(explained: Explained, plan: Plan) -> Iterator[Question]:
+    """For the first lead that has rivals. One with no direction is told by any added subjects."""
+    for best in explained.leads:
+        named = [
+            one
+            for one in (best.explanation, *(r.explanation for r in best.rivals))
+            if not isinstance(one, Differs)
+        ]
+        if named[:1] != [best.explanation] or len(named) < 2:
+            continue
+        final, grouped = explained.final_fit, explained.freedom.grouped
+        true_model = TrueModel(final.model, {**plan.true_model.values, **final.values()})
+        if test := screen(explained.base_fit, grouped, named[:1]).find(best.explanation):
+            size = (
+                abs(test.step)
+                if test.trial_size
+                else log_range(best, grouped) / best.explanation.reach(grouped)
+            )
+            question = Reason(
+                "question.rivals", label=named[0].label, others=[r.label for r in named[1:]]
+            )
+            yield Question(question, named[0], tuple(named[1:]), size, (true_model,))
+            return
 
 
 def of_open_groups(
@@ -148,8 +162,8 @@ def _settles(question: Question, plan: Plan, index: int) -> Score:
             plan.true_model.values,
         )
         scores = lead_scores(steps, [Planted(question.truth.group, (question.truth.label,))])
-        standing = {one.explanation for one in steps.steps[0].rivals} & {*question.rivals}
-        is_right = scores["right_first"] if question.rivals else scores["right_or_rival"]
+        standing = {r.explanation for one in steps.leads for r in one.rivals} & {*question.rivals}
+        is_right = scores["all_found"] if question.rivals else scores["right_or_rival"]
         return Score(found=is_right and not standing)
 
     return or_failed(score)

@@ -21,10 +21,9 @@ from whereoff.planning.harness import (
 )
 from whereoff.planning.scores import Score, named_first, or_failed, rate
 from whereoff.planning.studies import Plan, TrueModel
-from whereoff.results.findings import ALL
 from whereoff.results.power import Detectable, Fault, PowerAnalysis
 from whereoff.results.provenance import Provenance
-from whereoff.results.reasons import Caution, Reason
+from whereoff.results.reasons import Reason
 from whereoff.runtime.errors import InputError, prefixed, suggest
 from whereoff.runtime.jobs import parallel_map
 from whereoff.runtime.progress import announce
@@ -56,16 +55,16 @@ def design_of(
         raise InputError(f"--parameter is {name!r}. {suggest(name, model.spec.parameters)}")
     seen = None if planned or not has_values(table) else _diagnosis(table, model, options)
     plan = (
-        studies.as_observed(
-            TrueModel(model, seen.selection.base_fit.values()), seen.grouped, options
-        )
+        studies.as_observed(TrueModel.carrying_over(model, seen.explained), seen.grouped, options)
         if seen
         else studies.planned(table, model, options)
     )
     with prefixed("In a study simulated from this design"):
         grouped = plan.simulated(plan.true_model, "pilot")
-        pilot = screen(experiments.at_truth(plan, grouped), grouped)
-    return PilotDesign(plan, pilot, grouped, seen, parameters or list(model.spec.parameters))
+        names = parameters or list(model.spec.parameters)
+        listed = [_explanation(grouped, *pair) for pair in product(names, grouped.groups)]
+        pilot = screen(experiments.at_truth(plan, grouped), grouped, listed)
+    return PilotDesign(plan, pilot, grouped, seen, names)
 
 
 def power(design: PilotDesign, runs: int, provenance: Provenance) -> PowerAnalysis:
@@ -87,7 +86,7 @@ def power(design: PilotDesign, runs: int, provenance: Provenance) -> PowerAnalys
             key=lambda one: (order[0].index(str(one.parameter)), order[1].index(one.where)),
         ),
         advice=experiments.advise(questions, plan, grouped, few, provenance),
-        cautions=list(_cautions(seen)) if seen and fitted else [],
+        cautions=[],
         provenance=provenance,
     )
 
@@ -116,8 +115,10 @@ def _faults(design: PilotDesign) -> tuple[dict[Fault, float], list[Detectable]]:
     for name, group in product(design.parameters, grouped.groups):
         stated, one = pilot.fitted.model.spec.parameters[name], _explanation(grouped, name, group)
         fault = Fault(group, name, "odds" if stated.transform == "logit" else "fold", None, margin)
-        if one not in tests or (isinstance(one, FixedValue) and stated.per_species):
-            reason = pilot.dropped.get(one, Reason("unknown.fitted_alone"))
+        if isinstance(one, FixedValue) and (stated.per_species or not stated.fixed):
+            blind.append(Detectable(**asdict(fault), reason=Reason("unknown.fitted_alone")))
+        elif one not in tests:
+            reason = pilot.dropped[one]
             blind.append(Detectable(**asdict(fault), reason=reason))
         elif tests[one].add or (isinstance(one, FixedValue) and stated.transform == "none"):
             errors[Fault(group, name, "difference", stated.unit)] = tests[one].se
@@ -162,11 +163,6 @@ def _questions(design: PilotDesign) -> Iterator[experiments.Question]:
     seen, grouped, plan = design.seen, design.grouped, design.plan
     open_ = grouped.groups
     if seen:
-        yield from experiments.of_rivals(seen.selection.steps[0], plan)
+        yield from experiments.of_rivals(seen.explained, plan)
         open_ = [group for group in open_ if seen.judgements[group].verdict == "inconclusive"]
     yield from experiments.of_open_groups(open_, design.parameters, design.pilot, grouped, plan)
-
-
-def _cautions(seen: ModelExamination) -> Iterator[Caution]:
-    for lead in seen.selection.accepted[:1]:
-        yield Caution.of("fitted_data.lead", ALL, label=lead.explanation.label)

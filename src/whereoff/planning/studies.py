@@ -16,6 +16,7 @@ from whereoff.model.model import Model
 from whereoff.runtime.seeds import generator
 from whereoff.species.options import Options
 from whereoff.species.with_model.inputs import grouped_design
+from whereoff.transport.explain import Explained
 from whereoff.transport.explanations import Explanation, FixedValue
 from whereoff.transport.grouped_design import GroupedDesign
 
@@ -27,6 +28,13 @@ class TrueModel:
     model: Model
     values: Mapping[str, float] = field(default_factory=dict)
     """By name and on the scale of x, where they are not the model's own."""
+
+    @classmethod
+    def carrying_over(cls, model: Model, explained: Explained) -> "TrueModel":
+        """Return the model as fitted, with the variances that are left beside its leads."""
+        base, final = explained.base_fit, explained.final_fit.values()
+        spreads = (name for name, k in base.space.fitted.items() if k >= base.space.effects.stop)
+        return cls(model, base.values() | {name: final[name] for name in spreads})
 
     def with_fault(
         self, fault: Explanation, grouped: GroupedDesign, size: float, add: bool

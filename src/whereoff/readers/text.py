@@ -141,7 +141,16 @@ def find_header(path: Path, rows: list[Line]) -> tuple[list[str], int, list[Line
     return header, line, body, []
 
 
+def _known_names(cells: Iterable[str]) -> int:
+    return len({column_key(split_unit(cell)[0]) for cell in cells} & {*KNOWN})
+
+
 def _delimiter(lines: list[str]) -> str | None:
+    # A header decides, since a column of text may hold another mark in every row.
+    heads = [line.replace('"', "")[:5000] for line in lines[:30]]
+    known = {m: max((_known_names(h.split(m)) for h in heads), default=0) for m in _DELIMITERS}
+    if max(known.values()) >= 3:
+        return max(known, key=known.__getitem__)
     # Lines from the middle, since titles and footnotes have no delimiters to count. Quotes go,
     # because the sniffer would trust whichever character follows one.
     filled = [line for line in lines if line.strip() and not line.startswith("#")]
@@ -159,9 +168,7 @@ def _header_position(path: Path, rows: list[Line]) -> int:
     if not rows:
         raise InputError(f"{path} is empty. Give a table with a header row and data.")
     # A title may have as many cells as the header, but not as many known names.
-    known = [
-        len({column_key(split_unit(c)[0]) for c in cells} & {*KNOWN}) for _, cells in rows[:30]
-    ]
+    known = [_known_names(cells) for _, cells in rows[:30]]
     if max(known) >= 3:
         return known.index(max(known))
     widths = Counter(len(cells) for _, cells in rows)

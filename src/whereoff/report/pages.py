@@ -15,7 +15,6 @@ from whereoff.report.grid import grids
 from whereoff.report.html import Page, Picture, Section
 from whereoff.report.planning_figures import changes_figure, detectable_figure
 from whereoff.report.residual_figures import by_condition, by_group
-from whereoff.report.screen_grid import screen_cells
 from whereoff.report.wording import say
 from whereoff.results.chain import ChainDiagnosis, InterfaceResult
 from whereoff.results.changes import Changes
@@ -89,9 +88,10 @@ def model_page(result: ModelDiagnosis) -> Page:
         dropped[say(row.reason)].append(row.label)
     sections = [
         Section("summary"),
-        Section("screen_grid", word=word, cells=screen_cells(result)),
+        Section("deviations", [figures.deviations_figure(result, palette)], word=word),
         Section("advice", steps=list(transport.advice(result))),
         Section("leads", tell=transport),
+        Section("nca", word=word),
         Section("revision", revisions),
         Section("group_estimates", [estimates], word=word),
         Section("leave_out", [figures.leave_out_figure(result.leave_out, palette)], word=word),

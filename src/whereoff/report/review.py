@@ -69,7 +69,7 @@ def of_species(result: SpeciesDiagnosis) -> Review:
 def of_model(result: ModelDiagnosis) -> Review:
     plain, refits = of_species(result), [one.status for one in result.refits]
     views = {
-        "steps after the first": len(result.steps) > 1,
+        "leads after the first": len(result.steps) > 1,
         "each group's estimates": result.estimates,
         "leave-out": result.leave_out,
         "sensitivity": any(one.sensitivity for one in result.steps),
@@ -87,7 +87,9 @@ def of_model(result: ModelDiagnosis) -> Review:
         exploratory=[*plain.exploratory, *([f"{ran[:1].upper()}{ran[1:]}."] if ran else [])],
         methods=[
             *([] if result.held_out else of_fit(result).methods),
-            f"Changes were screened by score tests in a weighted Bonferroni family, and decided by "
+            "Every parameter was freed in every group. Changes within groups were screened against "
+            "that fit by score tests, and patterns between groups were ranked by marginal "
+            "likelihood. Both were held to one weighted Bonferroni family, and decided by "
             f"refit: {count(len(refits), 'refit')}, of which {refits.count('failed')} failed.",
             *plain.methods,
             *(

@@ -24,7 +24,7 @@ from whereoff.report.html import Picture
 from whereoff.report.wording import say
 from whereoff.results.estimates import PooledParameter
 from whereoff.results.findings import FOLD, ResidualPlot
-from whereoff.results.model import GroupEstimate, LeftOut, Prediction
+from whereoff.results.model import GroupEstimate, LeftOut, ModelDiagnosis, Prediction
 from whereoff.results.storage import plain_data
 
 _MOST_PAIRS = 10
@@ -76,9 +76,32 @@ def before_and_after(
     )
     caption = (
         f"Residuals{of_endpoint(before.endpoint)} of the model as given (grey, dotted means) "
-        "and with every step allowed for (coloured)."
+        "and with every lead allowed for (coloured)."
     )
     return picture(name, caption, figure, both)
+
+
+def deviations_figure(result: ModelDiagnosis, palette: Mapping[str, str]) -> Picture | None:
+    rows = [one for one in result.deviations if one.fold and one.interval]
+    if not (shown := [t for t in result.transport if t.span][:MOST_PANELS]):
+        return None
+    figure, grid = panels(len(shown), across=6, height=0.75 + 0.27 * len(palette), share_y=True)
+    margin, groups = result.provenance.settings["margin"], list(palette)
+    reach = 1.3 * max(1.2 * margin, *(max(one.fold or 1, 1 / (one.fold or 1)) for one in rows))
+    for axes, parameter in zip(grid, shown, strict=True):
+        axes.axvspan(1 / margin, margin, color=GREY, alpha=0.12, lw=0)
+        axes.axvline(1, color=GREY, lw=0.8)
+        for one in (one for one in rows if one.parameter == parameter.parameter):
+            y, colour = groups.index(one.group), palette[one.group]
+            axes.plot(one.interval or (), [y, y], color=colour, lw=2)
+            axes.plot([one.fold or 1], [y], "o", color=colour, ms=5)
+        axes.set(xscale="log", xlim=(1 / reach, reach), ylim=(len(groups) - 0.5, -0.5))
+        axes.set_title(f"{short(parameter.parameter, 12)}: {parameter.pattern}")
+        axes.set_yticks(range(len(groups)), [short(group, 14) for group in groups])
+        log_ticks(axes.xaxis, (1 / reach, reach), 4)
+    figure.supxlabel("times the scaling", fontsize=9)
+    caption = "Each group's own value over the scaling, with 95% intervals. The band is the margin."
+    return picture("deviations", caption, figure, pd.DataFrame(plain_data(rows, say)))
 
 
 def estimates_figure(

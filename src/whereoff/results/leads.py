@@ -8,7 +8,7 @@ from whereoff.results.findings import Lead
 from whereoff.results.reasons import Reason
 
 Strength = Literal["strong", "moderate", "weak"]
-LeadMeasure = Literal["fold", "odds", "difference", "exponent", "value"]
+LeadMeasure = Literal["fold", "odds", "difference", "exponent", "value", "span"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,10 @@ class Alternative:
     group: str
     within: dict[str, str]
     dofv: Number
+    """Null where it was judged from the free fit alone."""
     same_model: bool
+    odds: Number | None = None
+    """For it against the lead, by their fit and their prior weights."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class View:
 @dataclass(frozen=True)
 class Sensitivity:
     kind: str
-    """error model, exponents, priors, study or subjects."""
+    """error model, exponents, random effects, starting values, priors, study or subjects."""
     change: Reason
     holds: bool | None
     """None where it could not be told."""
@@ -44,7 +47,7 @@ class Sensitivity:
 @dataclass(frozen=True)
 class ModelLead(Lead):
     step: int
-    """From 1. Its size is that with the earlier steps allowed for."""
+    """Its place among the leads, from 1. Its size is that with the others allowed for."""
     kind: str
     label: str
     power_of: str | None
@@ -53,7 +56,7 @@ class ModelLead(Lead):
     value_interval: Interval | None
     value_name: str
     final_value: Number
-    """With the later steps allowed for as well."""
+    """In the revised model."""
     subjects: int
     dofv: Number
     p: Number
@@ -67,3 +70,5 @@ class ModelLead(Lead):
     strength: Strength
     views: tuple[View, ...]
     sensitivity: tuple[Sensitivity, ...]
+    consequence: Number | None = None
+    """The largest fold change that it makes in a predicted area or peak."""

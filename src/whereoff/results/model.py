@@ -13,6 +13,7 @@ from whereoff.results.fit import FitSummary
 from whereoff.results.leads import ModelLead
 from whereoff.results.reasons import Reason
 from whereoff.results.species import SpeciesDiagnosis
+from whereoff.results.transport import Deviation, Noncompartmental, Transport
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class DroppedRow(NamedExplanation):
 @dataclass(frozen=True)
 class RefitRow(NamedExplanation):
     step: int
+    """1 within groups, and 2 between them."""
     status: str
     """taken, fitted or failed."""
     ofv: Number | None = None
@@ -173,7 +175,10 @@ class ModelDiagnosis(SpeciesDiagnosis):
     prediction: Prediction | None
     cross_validation: CrossValidation | None
     revised: Unstored[str | None]
-    """The model file with the best lead."""
+    """The model file with the leads."""
+    deviations: list[Deviation] = field(default_factory=list)
+    transport: list[Transport] = field(default_factory=list)
+    nca: list[Noncompartmental] = field(default_factory=list)
 
     @property
     def steps(self) -> list[ModelLead]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from whereoff.comparison.nca import PooledSamples, dose_levels
 from whereoff.comparison.spelling import split_body_size
 from whereoff.dataset.dataset import Dataset
 from whereoff.dataset.observations import endpoint_names, optional_numbers, read_observations
@@ -153,20 +154,12 @@ def _kinetics(draft: _Draft, table: Dataset, rows: pd.DataFrame) -> None:
     samples = samples.assign(TIME=samples["TIME"] - samples["subject"].map(doses["TIME"].min()))
     by_subject = samples.groupby("subject")
     peaks = samples.loc[by_subject["DV"].idxmax()].set_index("subject")
-    per_kg = "/" in "".join(split_units(table, "AMT")[1].ranked)
-    size = weight if per_kg else 1
-    volume = _typical(doses["AMT"].first() * size / peaks["DV"] / weight, 1)
-    area = pd.Series(
-        {k: np.trapezoid(own["DV"], own["TIME"]) for k, own in by_subject if len(own) > 2},
-        dtype=float,
+    size = weight if "/" in "".join(split_units(table, "AMT")[1].ranked) else 1
+    curves = _curves(
+        table, samples, doses["total"].sum() * size, doses["AMT"].first() * size, weight
     )
-    rough = volume / _typical(samples["TIME"], 1)
-    clearance = _typical(
-        doses["total"].sum() * size / area / weight**0.75
-        if scaled
-        else doses["total"].sum() / area,
-        rough,
-    )
+    volume = _typical(curves["volume"], 1)
+    clearance = _typical(curves["clearance"], volume / _typical(samples["TIME"], 1))
     rises = (peaks["DV"] > 1.2 * by_subject["DV"].first())[by_subject.size() > 2]
     absorbed, direct = _routes(
         draft, table, dosed, rises.mean() > 0.3 if len(rises) else _pooled_rise(samples)
@@ -181,10 +174,44 @@ def _kinetics(draft: _Draft, table: Dataset, rows: pd.DataFrame) -> None:
     draft.add("CL", clearance, allometry=0.75 if scaled else None, subject_sd=0.3)
     draft.add("V", volume, allometry=1.0 if scaled else None, subject_sd=0.3)
     if depot:
-        peak = _typical(peaks["TIME"][rises[rises].index], _typical(samples["TIME"], 1) / 4)
+        peak = _typical(curves["tmax"], _typical(samples["TIME"], 1) / 4)
         draft.add("KA", 2 / peak, fixed=None if absorbed else "true")
     if absorbed and direct:
         draft.add("F", 0.7, transform='"logit"')
+
+
+def _curves(
+    table: Dataset, samples: pd.DataFrame, total: pd.Series, first: pd.Series, weight: pd.Series
+) -> pd.DataFrame:
+    """Return what each species, route and dose shows, scaled by weight. The rest are by subject.
+
+    Where some doses are intravenous, only those give a clearance and a volume.
+    """
+    who = samples["subject"]
+    samples = samples.assign(
+        time=samples["TIME"],
+        conc=samples["DV"],
+        censored=False,
+        amount=who.map(total),
+        first=who.map(first),
+        weight=who.map(weight),
+    ).query("time > 0 and amount > 0")
+    if samples.empty:
+        return pd.DataFrame(columns=["clearance", "volume", "tmax"], dtype=float)
+    subject = subjects(table, np.ones(len(table), bool))
+    for name in ("SPECIES", "ROUTE"):
+        labels = pd.Series(table.labels(name) if table.has(name) else "", range(len(table)))
+        samples[name] = samples["subject"].map(labels.groupby(subject).first()).fillna("")
+    samples["is_bolus"] = samples["ROUTE"].map(lambda route: bool(_INTRAVENOUS.search(route)))
+    samples["level"] = dose_levels((samples["amount"] / samples["weight"]).to_numpy())
+    rows = []
+    for _, own in samples.groupby(["SPECIES", "ROUTE", "level"]):
+        curve, is_direct = PooledSamples(own).curve(), own["is_bolus"].all()
+        volume = curve.amount * (own["first"] / own["amount"]).median() / curve.cmax / curve.weight
+        counts = 1 if is_direct or not samples["is_bolus"].any() else np.nan
+        clearance = curve.clearance / curve.weight**0.75
+        rows.append((counts * clearance, counts * volume, np.nan if is_direct else curve.tmax))
+    return pd.DataFrame(rows, columns=["clearance", "volume", "tmax"])
 
 
 def _pooled_rise(samples: pd.DataFrame) -> bool:

@@ -1,32 +1,36 @@
 """What limits the naming of a parameter."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
 from whereoff.comparison.units import likely_unit_factor
-from whereoff.results.findings import ALL, ALPHA
+from whereoff.model.structures import SATURATION
+from whereoff.results.findings import ALL
 from whereoff.results.leads import ModelLead
 from whereoff.results.model import LeftOut
 from whereoff.results.reasons import Caution, Reason
+from whereoff.results.transport import Noncompartmental
 from whereoff.transport.confirm import FailedRefit, Refit
-from whereoff.transport.explanations import GroupEffect, ScaleError
+from whereoff.transport.explain import Explained
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.leads import FEW_SUBJECTS
-from whereoff.transport.screen import NO_DATA, Screen
-from whereoff.transport.selection import MOST_STEPS, ForwardSelection
+from whereoff.transport.noncompartmental import NONCOMPARTMENTAL
+from whereoff.transport.stepwise import MOST_STEPS
 
 
-def of_design(screen: Screen, grouped: GroupedDesign, word: str) -> Iterator[Caution]:
+def of_design(explained: Explained, grouped: GroupedDesign, word: str) -> Iterator[Caution]:
     routes = (
         {g: grouped.levels("ROUTE", grouped.rows(g)) for g in grouped.groups}
         if "ROUTE" in grouped.factors
         else {}
     )
     blind: dict[tuple[str, ...], list[str]] = {}
-    for name in screen.fitted.model.spec.parameters:
-        groups = [g for g in grouped.groups if screen.dropped.get(GroupEffect(name, g)) == NO_DATA]
+    for name, informed in zip(
+        explained.deviations.parameters, explained.deviations.informed, strict=True
+    ):
+        groups = list(compress(grouped.groups, ~informed))
         if 0 < len(groups) < len(grouped.groups):
             blind.setdefault(tuple(groups), []).append(name)
     for some, names in blind.items():
@@ -42,38 +46,40 @@ def of_design(screen: Screen, grouped: GroupedDesign, word: str) -> Iterator[Cau
             yield Caution.of("confounded_with_route.parameters", ALL, **facts)
 
 
-def of_selection(
-    selection: ForwardSelection, further: list[Refit | FailedRefit]
-) -> Iterator[Caution]:
-    for one in [*(one for step in selection.steps for one in step.tried), *further]:
+def of_explaining(explained: Explained) -> Iterator[Caution]:
+    if explained.failure:
+        yield Caution.of("refit_failed.free", ALL, error=explained.failure)
+    if found := explained.together:
+        yield Caution.of("moves_together", found.group, names=found.parameters, fold=found.fold)
+    for one in explained.tried:
         explanation = one.test.explanation
         if isinstance(one, FailedRefit) and not one.is_void:
             facts = {"label": explanation.label, "reason": one.reason}
             yield Caution.of("refit_failed.explanation", explanation.group, **facts)
-    vetoed = [one for step in selection.steps for one in step.among_many_studies]
-    vetoed += [
-        one
-        for one in selection.steps[-1].tried
-        if isinstance(one, Refit) and one.explained_by_studies
-    ]
+    vetoed = [one for one in explained.tried if isinstance(one, Refit) and one.explained_by_studies]
     for name in dict.fromkeys(one.explanation.parameter for one in vetoed):
         places = (one.explanation.place for one in vetoed if one.explanation.parameter == name)
         yield Caution.of(
             "studies_differ.parameter", ALL, parameter=name, places=list(dict.fromkeys(places))
         )
-    last = selection.steps[-1].screen
-    left = [test.explanation.label for test in last.tests if test.adjusted(test.p) <= ALPHA]
-    if len(selection.accepted) == MOST_STEPS and left:
+    if left := [one.label for one in explained.left_over]:
         yield Caution.of("more_remains", ALL, steps=MOST_STEPS, labels=left)
 
 
-def of_leads(leads: list[ModelLead], groups: int, plural: str) -> Iterator[Caution]:
+def of_leads(
+    leads: list[ModelLead], groups: int, plural: str, clearance: str | None
+) -> Iterator[Caution]:
     for one in leads:
         if one.disagrees_with:
             facts = {"names": [one.group, *one.disagrees_with], "parameter": one.parameter}
             yield Caution.of("no_culprit", one.group, groups=groups, plural=plural, **facts)
         if one.strength == "weak" and one.subjects < FEW_SUBJECTS:
             yield Caution.of("weak_evidence.subjects", one.group, label=one.label, n=one.subjects)
+        elif one.strength == "weak" and NONCOMPARTMENTAL in one.against:
+            detail = next(view.detail for view in one.views if view.name == NONCOMPARTMENTAL)
+            yield Caution.of(
+                "weak_evidence.contradicted", one.group, label=one.label, detail=detail
+            )
         elif one.strength == "weak":
             yield Caution.of("weak_evidence.views", one.group, label=one.label, views=one.against)
         if lost := [own.change for own in one.sensitivity if own.holds is False]:
@@ -82,7 +88,7 @@ def of_leads(leads: list[ModelLead], groups: int, plural: str) -> Iterator[Cauti
             continue
         if likely_unit_factor(one.fold):
             yield Caution.of("unit_error.amounts", one.group, label=one.label, fold=one.fold)
-        elif one.kind != ScaleError.kind and _like_a_unit_of_time(one.fold):
+        elif one.parameter == clearance and _like_a_unit_of_time(one.fold):
             yield Caution.of("unit_error.time", one.group, label=one.label, fold=one.fold)
 
 
@@ -100,7 +106,7 @@ def of_leave_out(
         if one.strength != "weak"
         for name in (one.group, *one.cleared, *one.disagrees_with)
     }
-    far = []
+    far, is_explained = [], any(one.group == ALL and one.strength != "weak" for one in leads)
     for group, own in left_out.items():
         if own.failure:
             yield Caution.of("refit_failed.left_out", group, error=own.failure)
@@ -110,6 +116,35 @@ def of_leave_out(
         if worst and worst.distance > np.log(margin) and group not in named:
             what = group, worst.route, worst.endpoint
             far.append((worst.distance, Reason("item.miss", what=what, fold=worst.fold)))
-    if far and not named:
+    if far and not named and not is_explained:
         misses = [miss for _, miss in sorted(far, key=lambda pair: -pair[0])]
         yield Caution.of("weak_evidence.left_out", ALL, misses=misses)
+
+
+def of_proportionality(
+    rows: list[Noncompartmental], leads: list[ModelLead], margin: float
+) -> Iterator[Caution]:
+    """Areas that depart from the dose by the margin, and surely by more than 1.25-fold."""
+    explained = {
+        one.group for one in leads if one.power_of == "DOSE" or one.parameter == SATURATION
+    }
+    for row in rows:
+        found = row.proportionality
+        if (
+            found
+            and found.interval
+            and row.dose == found.doses[0]
+            and not explained & {row.group, ALL}
+        ):
+            power, low, high = (np.array([found.power, *found.interval]) - 1) * np.log(
+                found.doses[1] / row.dose
+            )
+            if abs(power) > np.log(margin) and max(low, -high) > np.log(1.25):
+                yield Caution.of(
+                    "not_proportional",
+                    row.group,
+                    route=row.route,
+                    power=found.power,
+                    interval=found.interval,
+                    doses=found.doses,
+                )

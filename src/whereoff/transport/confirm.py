@@ -1,28 +1,21 @@
 """Confirm an explanation by fitting it."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from whereoff.engine.space import space_of
 from whereoff.estimation import Fit
 from whereoff.model.model import Model
-from whereoff.model.structures import DOSE_SCALE, FURTHER_COMPARTMENT, scales
+from whereoff.model.structures import FURTHER_COMPARTMENT
 from whereoff.results.findings import ALPHA
 from whereoff.results.reasons import Reason, verbatim
 from whereoff.runtime.failures import FAILURES, failure
-from whereoff.runtime.seeds import generator
-from whereoff.transport.explanations import ErrorSize, Explanation, Exponent, Structure
+from whereoff.transport.explanations import ErrorSize, Explanation, ScaleError
 from whereoff.transport.grouped_design import GroupedDesign
-from whereoff.transport.null_distribution import (
-    AgainstStudies,
-    NullDistribution,
-    null_distribution,
-)
-from whereoff.transport.probes import with_structure
+from whereoff.transport.null_distribution import AgainstStudies, NullDistribution, null_distribution
+from whereoff.transport.rules import Exponent
 from whereoff.transport.screen import ScoreTest
 
 _LONGEST_STEP = 2.0
@@ -38,32 +31,43 @@ class FailedRefit:
 
 
 @dataclass(frozen=True)
+class Rival:
+    explanation: Explanation
+    odds: float
+    """For it, against the lead."""
+    delta_ofv: float = np.nan
+    same: bool = False
+    """It is the same model, or one that no data of this design could tell apart."""
+
+
+@dataclass(frozen=True)
 class Refit:
+    """A model fitted without an explanation, and with it."""
+
     test: ScoreTest
+    before: Fit
     fitted: Fit
-    names: tuple[str, ...]
-    """Of the values that it adds. The first is its size."""
-    delta_ofv: float
+    k: int
+    """The place in x of the value that is its size."""
     reference: NullDistribution
     studies: AgainstStudies | None
-    rival_p_adjusted: float = 1.0
-    """The adjusted p of a rival that detected the misfit which this explains better."""
+    rivals: tuple[Rival, ...] = ()
 
     @property
     def explanation(self) -> Explanation:
         return self.test.explanation
 
     @property
-    def k(self) -> int:
-        return self.fitted.space.fitted[self.names[0]]
+    def value_name(self) -> str:
+        return self.fitted.space.entries[self.k].name
 
-    def on_one_df(self, delta_ofv: float) -> float:
-        """The drop in OFV that is as rare with one further value as this one is with two."""
-        return (
-            delta_ofv
-            if len(self.names) == 1
-            else float(special.ndtri_exp(-max(delta_ofv, 0) / 2 - np.log(2)) ** 2)
-        )
+    @property
+    def delta_ofv(self) -> float:
+        return max(self.before.objective_value - self.fitted.objective_value, 0.0)
+
+    @property
+    def worth(self) -> float:
+        return self.test.worth(self.delta_ofv)
 
     @property
     def for_intervals(self) -> NullDistribution:
@@ -74,11 +78,11 @@ class Refit:
 
     @property
     def p(self) -> float:
-        return self.reference.p(self.on_one_df(self.delta_ofv))
+        return self.reference.p(self.delta_ofv)
 
     @property
     def p_adjusted(self) -> float:
-        return min(self.test.adjusted(self.p), self.rival_p_adjusted)
+        return self.test.adjusted(self.p)
 
     @property
     def is_significant(self) -> bool:
@@ -96,31 +100,13 @@ class Refit:
 
 def revised(model: Model, grouped: GroupedDesign, tests: Iterable[ScoreTest]) -> Model:
     for test in tests:
-        if test.trial_size:
-            model = with_structure(model, grouped, test.explanation, test.trial_size, test.step)
-            if noise := _noise_of(test, model, grouped):
-                model = noise.applied(model, grouped)
-        else:
-            model = test.explanation.applied(model, grouped, test.add)
+        model = test.applied(model, grouped)
     return model
-
-
-def _noise_of(test: ScoreTest, model: Model, grouped: GroupedDesign) -> Explanation | None:
-    """An additive error is in the data's unit, and is off with them."""
-    one = test.explanation
-    name = (
-        test.log_factor
-        and one.parameter != DOSE_SCALE
-        and scales(model, grouped.dosed)[one.parameter]
-    )
-    if name and model.spec.observations[name].error == "additive":
-        return ErrorSize(name, one.group, one.within)
-    return None
 
 
 def confirm(before: Fit, grouped: GroupedDesign, test: ScoreTest) -> Refit | FailedRefit:
     try:
-        found = _confirm(before, grouped, test)
+        found = appraised(test, before, _fitted(before, grouped, test), grouped)
     except FAILURES as error:
         return FailedRefit(test, verbatim(failure(error)))
     if test.explanation.parameter == FURTHER_COMPARTMENT and (
@@ -143,69 +129,52 @@ def _displaced(before: Fit, after: Fit) -> list[str]:
     ]
 
 
-def refit_from(before: Fit, grouped: GroupedDesign, near: Fit, found: Refit) -> Refit:
-    """At the optimum that a descent from another fit reaches, if that is lower."""
-    with suppress(*FAILURES):
-        fitted = near.refit(found.fitted.problem)
-        if fitted.objective_value < found.fitted.objective_value - Fit.SAME_OFV:
-            return _appraised(replace(found, fitted=fitted), before, grouped)
-    return found
-
-
-def restarted(before: Fit, grouped: GroupedDesign, seed: int, found: Refit) -> Refit:
-    """At the lowest optimum that restarts find."""
-    try:
-        fitted = found.fitted.restarted(generator(seed, "refit", found.explanation.label))
-        return _appraised(replace(found, fitted=fitted), before, grouped)
-    except FAILURES:
-        return found
-
-
-def _confirm(before: Fit, grouped: GroupedDesign, test: ScoreTest) -> Refit:
-    one = test.explanation
-    problem = before.problem.under(revised(before.model, grouped, [test]))
+def _fitted(before: Fit, grouped: GroupedDesign, test: ScoreTest) -> Fit:
+    one, problem = test.explanation, before.problem.under(test.applied(before.model, grouped))
     space = space_of(problem.bound)
-    names = tuple(name for name in space.fitted if name not in before.space.fitted)
-    start, reach = space.start[space.fitted[names[0]]], np.abs(one.direction(grouped)).max()
-    step = 0 if isinstance(one, Structure) else test.step
-    if step and not test.add:
-        step = np.clip(step * reach, -_LONGEST_STEP, _LONGEST_STEP) / reach
+    names = [name for name in space.fitted if name not in before.space.fitted]
+    if test.trial_size or not names:
+        return before.refit(problem)
+    if isinstance(one, ScaleError) and abs(test.step) > _LONGEST_STEP:
+        # The fit that such data misled is a poor place to start from.
+        afresh = Fit.descend(problem, dict.fromkeys(names, test.step))
+        near = before.refit(problem, dict.fromkeys(names, test.step))
+        return min(afresh, near, key=lambda fit: fit.objective_value)
+    longest = np.inf if test.add else _LONGEST_STEP / np.abs(one.direction(grouped)).max()
+    start = space.start[space.fitted[names[0]]] + np.clip(test.step, -longest, longest)
     try:
-        fitted = before.refit(
-            problem, {names[0]: start if isinstance(one, Exponent) else start + step}
-        )
+        fitted = before.refit(problem, {} if isinstance(one, Exponent) else {names[0]: start})
     except FAILURES:
-        fitted = before.refit(problem)
-    if (
-        step
-        and fitted.objective_value > before.objective_value - test.delta_ofv / 2 - Fit.SAME_OFV
-        and test.delta_ofv > 4
-    ):
-        fitted = min(fitted, before.refit(problem), key=lambda one: one.objective_value)
-    if test.log_factor:
-        with suppress(*FAILURES):
-            afresh = Fit.descend(problem, dict.fromkeys(names, test.log_factor))
-            fitted = min(fitted, afresh, key=lambda one: one.objective_value)
-    return _appraised(Refit(test, fitted, names, 0.0, NullDistribution(), None), before, grouped)
+        return before.refit(problem)
+    if before.objective_value - fitted.objective_value < test.delta_ofv / 2:
+        return min(fitted, before.refit(problem), key=lambda fit: fit.objective_value)
+    return fitted
 
 
-def _appraised(found: Refit, before: Fit, grouped: GroupedDesign) -> Refit:
-    """With its drop in OFV, and its reference, as they are at its own optimum."""
-    found = replace(
-        found, delta_ofv=max(before.objective_value - found.fitted.objective_value, 0.0)
-    )
-    if isinstance(found.explanation, ErrorSize):
+def appraised(test: ScoreTest, before: Fit, fitted: Fit, grouped: GroupedDesign) -> Refit:
+    """Return the two fits, with what their difference is worth."""
+    found = Refit(test, before, fitted, size_place(before, fitted), NullDistribution(), None)
+    if isinstance(test.explanation, ErrorSize):
         # Heavy tails inflate the drop in OFV, and not Levene's statistic.
-        return replace(
-            found,
-            reference=NullDistribution(
-                dispersion=max(found.delta_ofv / max(found.test.z**2, 1e-9), 1)
-            ),
-        )
+        dispersion = max(found.delta_ofv / max(test.z**2, 1e-9), 1)
+        return replace(found, reference=NullDistribution(dispersion=dispersion))
     # A step shapes each subject's own curve, so what lies between studies cannot imitate it.
     reference, studies = null_distribution(
-        found.fitted.linearised(),
-        None if isinstance(found.explanation, Structure) else grouped,
-        found.k,
+        fitted.linearised(), None if test.trial_size else grouped, found.k
     )
+    reference = replace(reference, coefficients=test.coefficients)
     return replace(found, reference=reference, studies=studies)
+
+
+def size_place(before: Fit, fitted: Fit) -> int:
+    """Return the place of the first value that is new, or is newly fitted.
+
+    A held effect counts, as that of a rule does. The held 1 that a scale multiplies does not.
+    """
+    old = {(entry.name, entry.fixed) for entry in before.space.entries}
+    new = [
+        (entry.kind == "exponent", k)
+        for k, entry in enumerate(fitted.space.entries)
+        if (entry.name, entry.fixed) not in old and (entry.kind == "effect" or not entry.fixed)
+    ]
+    return min(new)[1]

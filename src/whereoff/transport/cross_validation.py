@@ -1,5 +1,6 @@
 """Judge the revision on subjects who neither chose nor fitted it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,23 +14,21 @@ from whereoff.runtime.arrays import Bools, Floats
 from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import parallel_map
 from whereoff.runtime.seeds import generator
+from whereoff.transport.explain import explain
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.leave_out import for_new_group
-from whereoff.transport.selection import forward_selection
 
 FOLDS = 5
 
 
-def cross_validate(
-    fitted: Fit, grouped: GroupedDesign, steps: int, lead: str, seed: int
-) -> CrossValidation:
-    """Each fold takes up to `steps` explanations of its own."""
+def cross_validate(fitted: Fit, grouped: GroupedDesign, lead: str, seed: int) -> CrossValidation:
+    """Each fold finds its own leads."""
     design = fitted.problem.bound.design
     group = grouped.group[design.first[:-1]].astype(str)
     order = np.lexsort((generator(seed, "folds").random(len(group)), group))
     number = np.argsort(order) % min(FOLDS, len(group))
     held = [number == i for i in range(number.max() + 1)]
-    found = parallel_map("Cross-validating", partial(_fold, fitted, grouped.by, steps), held)
+    found = parallel_map("Cross-validating", partial(_fold, fitted, grouped), held)
     folds, changes = [fold for fold, _ in found], np.concatenate([own for _, own in found])
     same = sum(lead in fold.chosen for fold in folds)
     if len(changes) < 2:
@@ -41,14 +40,14 @@ def cross_validate(
     return CrossValidation(total, (total - half, total + half), same, folds)
 
 
-def _fold(full: Fit, by: str | None, steps: int, held: Bools) -> tuple[ValidationFold, Floats]:
+def _fold(full: Fit, grouped: GroupedDesign, held: Bools) -> tuple[ValidationFold, Floats]:
     try:
         training, test = full.problem.of(~held), full.problem.of(held)
-        found = forward_selection(full.refit(training), GroupedDesign(training, by), None, steps)
+        found = explain(full.refit(training), replace(grouped, problem=training))
         change = _shares(found.final_fit, test) - _shares(found.base_fit, test)
     except FAILURES as error:
         return ValidationFold(int(held.sum()), [], None, failure(error)), np.empty(0)
-    chosen = [one.explanation.label for one in found.accepted]
+    chosen = [one.explanation.label for one in found.leads]
     return ValidationFold(int(held.sum()), chosen, float(change.sum())), change
 
 

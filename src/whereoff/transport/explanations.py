@@ -6,10 +6,12 @@ from itertools import product
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from whereoff.model.anatomy import Anatomy
 from whereoff.model.model import Model
 from whereoff.model.spec import Effect
-from whereoff.model.structures import HILL_SLOPE, STRUCTURES, scales
+from whereoff.model.structures import DOSE_SCALE, HILL_SLOPE, STRUCTURES, scales, with_scale
 from whereoff.results.findings import ALL, Pattern
 from whereoff.results.leads import LeadMeasure
 from whereoff.runtime.arrays import Bools, Floats
@@ -18,18 +20,8 @@ from whereoff.transport.grouped_design import GroupedDesign
 _MOST_LEVELS = 20
 _LEAST_SUBJECTS = 2
 _LEAST_RANGE = 1.5
-
-
-class Scope(NamedTuple):
-    """What explanations may be about."""
-
-    model: Model
-    grouped: GroupedDesign
-    parameters: list[str]
-    added: list[str]
-    """The parameters of a step that all groups share. Only their scaling is open to question."""
-    groups: list[str]
-    """The smallest first; none if there is only one."""
+_OF_ABSORPTION = ("ROUTE", "FORM", "FOOD")
+Within = tuple[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -37,19 +29,18 @@ class Explanation:
     """By default, a coefficient that moves one parameter in some rows."""
 
     kind: ClassVar[str]
-    prior_weight: ClassVar[float]
-    """Of all that are of its kind and about one group, in the family of tests."""
-    shared_prior_weight: ClassVar[float]
-    """Of all those that are about every group."""
-
+    rows_of_table: ClassVar[tuple[str, ...]]
+    """Where its prior weight stands: if it is about one group, and if it is about all."""
+    lies_between: ClassVar[bool] = False
+    """It is about how whole groups differ, and not about what happens within them."""
     parameter: str
     group: str = ALL
-    within: tuple[str, str] | None = None
+    within: Within = None
     power_of: str | None = None
 
-    @classmethod
-    def candidates(cls, scope: Scope) -> Iterator["Explanation"]:
-        raise NotImplementedError
+    @property
+    def row(self) -> str:
+        return self.rows_of_table[-1 if self.group == ALL else 0]
 
     @property
     def place(self) -> str:
@@ -80,7 +71,7 @@ class Explanation:
 
     @property
     def is_shared_structure(self) -> bool:
-        return isinstance(self, Structure) and self.group == ALL
+        return False
 
     @property
     def pattern(self) -> tuple[Pattern, str | None, str | None]:
@@ -99,6 +90,10 @@ class Explanation:
         """Return what turns its coefficient into the log of its fold."""
         return 1.0
 
+    def expects(self, grouped: GroupedDesign) -> "Expectation":
+        """Return how the groups' values lie, if it holds."""
+        return Expectation.along(grouped.means(self.direction(grouped)))
+
     def measure(self, model: Model, add: bool) -> LeadMeasure:
         """Return what its size is."""
         stated = model.spec.parameters.get(self.parameter)
@@ -106,23 +101,33 @@ class Explanation:
 
     def applied(self, model: Model, grouped: GroupedDesign, add: bool = False) -> Model:
         """Return the model with its coefficient. With `add`, a parameter of any sign is shifted."""
+        return self._with_effect(model, grouped, parameter=self.parameter, add=add)
+
+    def _with_effect(self, model: Model, grouped: GroupedDesign, **keys: object) -> Model:
         pairs = [] if self.group == ALL else [(str(grouped.by), self.group)]
         where = {column: [level] for column, level in filter(None, [*pairs, self.within])}
-        effect = Effect.model_validate({"where": where, "add": add, **self._effect(grouped)})
+        effect = Effect.model_validate({"where": where, **keys})
         return model.revised(effects=[*model.spec.effects, effect])
 
-    def _effect(self, grouped: GroupedDesign) -> dict[str, object]:
-        return {"parameter": self.parameter}
+
+class Expectation(NamedTuple):
+    """A normal distribution of the groups' log folds: N(mean, size² shape + error)."""
+
+    mean: Floats
+    shape: Floats
+    error: Floats
+
+    @classmethod
+    def along(cls, direction: Floats) -> "Expectation":
+        """Two groups that vary independently lie √2 sizes apart, and so do the ends of this."""
+        unit, n = direction / max(np.ptp(np.append(direction, 0)), 1e-12), len(direction)
+        return cls(np.zeros(n), 2 * np.outer(unit, unit), np.zeros((n, n)))
 
 
 class FixedValue(Explanation):
     """A value that the model file holds is wrong."""
 
-    kind, shared_prior_weight = "value", 1
-
-    @classmethod
-    def candidates(cls, scope: Scope) -> Iterator[Explanation]:
-        return (cls(name) for name in scope.parameters if scope.model.spec.parameters[name].fixed)
+    kind, rows_of_table = "value", ("a held value",)
 
     def measure(self, model: Model, add: bool) -> LeadMeasure:
         return "value"
@@ -134,33 +139,36 @@ class FixedValue(Explanation):
 class GroupEffect(Explanation):
     """A parameter does not carry over to one group."""
 
-    kind, prior_weight = "group", 80
-
-    @classmethod
-    def candidates(cls, scope: Scope) -> Iterator[Explanation]:
-        return (cls(*pair) for pair in product(scope.parameters + scope.added, scope.groups))
+    kind, rows_of_table, lies_between = "group", ("a parameter in one group",), True
 
     @property
     def is_of_a_group(self) -> bool:
         return True
 
+    def weakly(self, model: Model, grouped: GroupedDesign, unit: float | None) -> Model:
+        """Return the model with its coefficient, under the weak penalty. With a `unit`, it adds."""
+        prior = {"median": 0.0 if unit else 1.0, "sd": PENALTY_SD * (unit or 1)}
+        return self._with_effect(
+            model, grouped, parameter=self.parameter, add=bool(unit), prior=prior
+        )
+
+
+PENALTY_SD = 2.0
+"""Of a log fold, in the free fit. That is four times what drugs show, so it only holds what the
+data cannot identify."""
+
+
+class HeldInGroup(GroupEffect):
+    """The same, of a parameter that the model holds and the free fit therefore does not free."""
+
+    rows_of_table = ("a held value",)
+
 
 class PowerOfColumn(Explanation):
     """A parameter goes with a power of a column, such as the dose."""
 
-    kind, prior_weight, shared_prior_weight = "power", 0.5, 1
-
-    @classmethod
-    def candidates(cls, scope: Scope) -> Iterator[Explanation]:
-        for column, group in product(scope.grouped.numbers, [ALL, *scope.groups]):
-            low, high = cls("", group, None, column).span(scope.grouped)
-            names = scope.parameters + scope.added if column == "WT" else scope.parameters
-            for name in names if high >= _LEAST_RANGE * low else ():
-                stated = scope.model.spec.parameters[name]
-                if column != "WT" or (group == ALL and stated.fixed):
-                    yield cls(name, group, None, column)
-                elif group == ALL and stated.transform != "logit" and not stated.fit_allometry:
-                    yield Exponent(name, ALL, None, column)
+    kind = "power"
+    rows_of_table: ClassVar[tuple[str, ...]] = ("dose, in one group", "dose, in all groups")
 
     def _place(self) -> Iterator[str]:
         yield from super()._place()
@@ -170,9 +178,12 @@ class PowerOfColumn(Explanation):
     def pattern(self) -> tuple[Pattern, str | None, str | None]:
         return "trend", self.power_of, None
 
+    def column(self, grouped: GroupedDesign) -> Floats:
+        return grouped.numbers[str(self.power_of)]
+
     def span(self, grouped: GroupedDesign) -> tuple[float, float]:
         """Return the lowest and the highest value of its column."""
-        values = grouped.numbers[str(self.power_of)][self.rows(grouped)]
+        values = self.column(grouped)[self.rows(grouped)]
         values = values[values > 0]
         return (float(values.min()), float(values.max())) if len(values) else (1.0, 1.0)
 
@@ -180,7 +191,7 @@ class PowerOfColumn(Explanation):
         return float(f"{np.sqrt(np.prod(self.span(grouped))):.2g}")
 
     def direction(self, grouped: GroupedDesign) -> Floats:
-        values, reference = grouped.numbers[str(self.power_of)], self._reference(grouped)
+        values, reference = self.column(grouped), self._reference(grouped)
         return np.log(np.where(self.rows(grouped) & (values > 0), values, reference) / reference)
 
     def reach(self, grouped: GroupedDesign) -> float:
@@ -190,57 +201,52 @@ class PowerOfColumn(Explanation):
     def measure(self, model: Model, add: bool) -> LeadMeasure:
         return "exponent"
 
-    def _effect(self, grouped: GroupedDesign) -> dict[str, object]:
-        reference = self._reference(grouped)
-        return {"parameter": self.parameter, "power_of": self.power_of, "reference": reference}
-
-
-class Exponent(PowerOfColumn):
-    """The allometric exponent is another."""
-
-    kind, shared_prior_weight = "exponent", 2
-
     def applied(self, model: Model, grouped: GroupedDesign, add: bool = False) -> Model:
-        stated = model.spec.parameters[self.parameter].allometry
-        keys = {"allometry": stated or 0.0, "fit_allometry": True}
-        return model.with_parameters({self.parameter: keys})
+        return self._with_power(model, grouped)
+
+    def _with_power(self, model: Model, grouped: GroupedDesign, **keys: object) -> Model:
+        keys |= {"power_of": self.power_of, "reference": self._reference(grouped)}
+        return self._with_effect(model, grouped, parameter=self.parameter, **keys)
 
 
 class SubgroupEffect(Explanation):
     """A parameter differs in part of one group, such as its females."""
 
-    kind, prior_weight = "subgroup", 2
-
-    @classmethod
-    def candidates(cls, scope: Scope) -> Iterator[Explanation]:
-        for group in [ALL, *scope.groups]:
-            for within in _subgroups(scope.grouped, group, bool(scope.groups)):
-                own = StudyEffect if within[0] == "STUDY" else Condition if group == ALL else cls
-                yield from (own(name, group, within) for name in scope.parameters)
+    kind, rows_of_table = "subgroup", ("a subgroup of one group",)
 
 
 class Condition(Explanation):
-    """A parameter differs in the same part of every group, such as by a route."""
+    """A parameter differs in the same part of every group, such as by sex."""
 
-    kind, shared_prior_weight = "condition", 1.5
+    kind, rows_of_table = "condition", ("a condition in all groups",)
 
 
 class StudyEffect(Explanation):
     """A parameter differs in one study."""
 
-    kind, prior_weight, shared_prior_weight = "study", 0.5, 0.5
+    kind, rows_of_table = "study", ("a study",)
+
+
+class MisdescribedAbsorption(Explanation):
+    """A parameter of disposition seems to follow the route, the form or food, which it cannot.
+
+    Its coefficient stands in for what the absorption lacks, and is no revision to keep.
+    """
+
+    kind, rows_of_table = "structure", ("misdescribed absorption",)
+
+    @property
+    def name(self) -> str:
+        return ABSORPTION
+
+
+ABSORPTION = "absorption"
 
 
 class ErrorSize(Explanation):
     """One group's residual error is another. Its `parameter` is an observation."""
 
-    kind, prior_weight = "error", 1
-
-    @classmethod
-    def candidates(cls, scope: Scope) -> Iterator[Explanation]:
-        for name, one in scope.model.spec.observations.items():
-            if one.family.is_continuous and not one.per_species:
-                yield from (cls(name, group) for group in scope.groups)
+    kind, rows_of_table = "error", ("the size of an error",)
 
     @property
     def name(self) -> str:
@@ -250,18 +256,19 @@ class ErrorSize(Explanation):
     def pattern(self) -> tuple[Pattern, str | None, str | None]:
         return super().pattern if self.within else ("spread", None, None)
 
-    def _effect(self, grouped: GroupedDesign) -> dict[str, object]:
-        return {"error": self.parameter}
+    def applied(self, model: Model, grouped: GroupedDesign, add: bool = False) -> Model:
+        return self._with_effect(model, grouped, error=self.parameter)
 
 
 class Structure(Explanation):
     """The equations lack the step that `parameter` names. `probes.with_structure` adds it."""
 
-    kind, prior_weight, shared_prior_weight = "structure", 1, 2
+    kind = "structure"
+    rows_of_table = ("a missing step, in one group", "a missing step, in all groups")
 
-    @classmethod
-    def candidates(cls, scope: Scope) -> Iterator[Explanation]:
-        return (cls(*pair) for pair in product(STRUCTURES, [ALL, *scope.groups]))
+    @property
+    def is_shared_structure(self) -> bool:
+        return self.group == ALL
 
     @property
     def pattern(self) -> tuple[Pattern, str | None, str | None]:
@@ -272,49 +279,124 @@ class Structure(Explanation):
 
 
 class ScaleError(Explanation):
-    """Doses or an assay are off by a factor. That too is a rewriting of the equations."""
+    """The doses or an assay, as `parameter` says, are off by a factor in some rows."""
 
-    kind, prior_weight, shared_prior_weight = "scale", 0.5, 0.25
-
-    @classmethod
-    def candidates(cls, scope: Scope) -> Iterator[Explanation]:
-        grouped, factors = scope.grouped, scales(scope.model, scope.grouped.dosed)
-        yield from (cls(*pair) for pair in product(factors, scope.groups))
-        for name, group in product(factors, scope.groups or [ALL]):
-            for column, level in _subgroups(grouped, group, bool(scope.groups)):
-                if column == "STUDY" and level not in grouped.levels(column, ~grouped.rows(group)):
-                    yield cls(name, group, (column, level))
+    kind, rows_of_table = "scale", ("data that are off by a factor",)
 
     @property
     def is_of_a_group(self) -> bool:
-        return self.within is None
+        return self.within is None and self.group != ALL
+
+    def applied(self, model: Model, grouped: GroupedDesign, add: bool = False) -> Model:
+        model, factor = with_scale(model, grouped.dosed, self.parameter)
+        model = self._with_effect(model, grouped, parameter=factor)
+        name = self.parameter != DOSE_SCALE and scales(model, grouped.dosed)[self.parameter]
+        if name and model.spec.observations[name].error == "additive":
+            # An additive error is in the data's unit, and is off with them.
+            return ErrorSize(name, self.group, self.within).applied(model, grouped)
+        return model
 
 
-KINDS = (FixedValue, GroupEffect, PowerOfColumn, SubgroupEffect, ErrorSize, Structure, ScaleError)
-"""Of two explanations that are the same model, the earlier is the one to name."""
+class Bioavailability(ScaleError):
+    """The share of a dose that is absorbed follows the route, the form or food, in all groups."""
+
+    kind, rows_of_table = Condition.kind, Condition.rows_of_table
+
+    @property
+    def name(self) -> str:
+        return "bioavailability"
 
 
-def explanations(model: Model, grouped: GroupedDesign) -> list[Explanation]:
-    stated = grouped.problem.bound.model.spec.parameters
+class BioavailabilityInGroup(Bioavailability):
+    kind, rows_of_table = SubgroupEffect.kind, SubgroupEffect.rows_of_table
+
+
+def smallest_first(grouped: GroupedDesign) -> list[str]:
+    """Return the groups, or none if there is only one. Of two that disagree, the first is named."""
     groups = sorted(grouped.groups, key=lambda group: grouped.subjects(grouped.rows(group)).sum())
-    scope = Scope(
-        model,
-        grouped,
-        [name for name, one in stated.items() if one.value != 0 or not one.fixed],
-        [name for name in model.spec.parameters if name not in stated],
-        groups if len(groups) > 1 else [],
-    )
-    return [one for kind in KINDS for one in kind.candidates(scope)]
+    return groups if len(groups) > 1 else []
 
 
-def _subgroups(grouped: GroupedDesign, group: str, several: bool) -> Iterator[tuple[str, str]]:
+def within_groups(grouped: GroupedDesign) -> list[Explanation]:
+    """Return what may be wrong besides that the groups' values differ.
+
+    Of two explanations that are the same model, the earlier is the one to name.
+    """
+    model, groups = grouped.problem.bound.model, smallest_first(grouped)
+    stated = {n: one for n, one in model.spec.parameters.items() if one.value != 0 or not one.fixed}
+    held = [name for name, one in stated.items() if one.fixed and name not in grouped.varied(model)]
+    noisy = [
+        name
+        for name, one in model.spec.observations.items()
+        if one.family.is_continuous and not one.per_species
+    ]
+    return [
+        *map(FixedValue, held),
+        *(HeldInGroup(*pair) for pair in product(held, groups)),
+        *(one for group in [*groups, ALL] for one in _powers(grouped, list(stated), held, group)),
+        *(one for group in [*groups, ALL] for one in _of_levels(grouped, list(stated), group)),
+        *(ErrorSize(*pair) for pair in product(noisy, groups)),
+        *(Structure(*pair) for pair in product(STRUCTURES, [ALL, *groups])),
+        *(ScaleError(*pair) for pair in product(scales(model, grouped.dosed), groups)),
+    ]
+
+
+def _powers(
+    grouped: GroupedDesign, names: list[str], held: list[str], group: str
+) -> Iterator[Explanation]:
+    """An effect in all groups is none of its own where only one group could show it."""
+    routes = grouped.factors.get("ROUTE", grouped.group)
+    for column, values in grouped.numbers.items():
+        cells = pd.Series(values).where(values > 0).groupby([grouped.group, routes], dropna=False)
+        ranges = (cells.max() / cells.min()).groupby(level=0).max()
+        shown = [] if column == "WT" else list(ranges.index[ranges >= _LEAST_RANGE])
+        is_wide = PowerOfColumn("", ALL, None, column).reach(grouped) >= np.log(_LEAST_RANGE)
+        is_shared = is_wide and (len(shown) != 1 or len(grouped.groups) == 1)
+        if is_shared if group == ALL else group in shown:
+            # For a parameter that is freed, weight is a rule between groups.
+            yield from (
+                PowerOfColumn(n, group, None, column) for n in (held if column == "WT" else names)
+            )
+
+
+def _of_levels(grouped: GroupedDesign, names: list[str], group: str) -> Iterator[Explanation]:
+    """Route, form and food act on absorption alone. Other columns act on anything."""
+    model = grouped.problem.bound.model
+    roles = Anatomy(model, grouped.dosed).roles
+    effect = Condition if group == ALL else SubgroupEffect
+    for within in _subgroups(grouped, group):
+        rows = effect("", group, within).rows(grouped)
+        if within[0] == "STUDY":
+            yield from (StudyEffect(name, group, within) for name in names)
+            if group != ALL or len(set(grouped.group[rows])) > 1 or len(grouped.groups) == 1:
+                yield from (ScaleError(n, group, within) for n in scales(model, grouped.dosed))
+        elif within[0] not in _OF_ABSORPTION or not roles:
+            yield from (effect(name, group, within) for name in names)
+        elif grouped.is_absorbed[rows].any() or not grouped.is_absorbed.any():
+            yield from (effect(n, group, within) for n in names if roles[n] == "absorption")
+            extent = Bioavailability if group == ALL else BioavailabilityInGroup
+            yield extent(DOSE_SCALE, group, within)
+            disposition = (name for name in names if roles[name] == "disposition")
+            yield from (MisdescribedAbsorption(name, group, within) for name in disposition)
+
+
+def _subgroups(grouped: GroupedDesign, group: str) -> Iterator[tuple[str, str]]:
     rows = grouped.rows(group)
     for factor, labels in grouped.factors.items():
         levels = grouped.levels(factor, rows)
+        shown = sum(len(grouped.levels(factor, grouped.rows(one))) > 1 for one in grouped.groups)
+        if (
+            group == ALL
+            and shown == 1 < len(grouped.groups)
+            and factor not in ("STUDY", *_OF_ABSORPTION)
+        ):
+            continue
         for level in levels if 2 <= len(levels) <= _MOST_LEVELS else ():
             inside = rows & (labels == level)
             # A study of one group belongs to that group, or is that group.
-            alone = group == ALL and several and len(set(grouped.group[inside])) == 1
+            alone = (
+                group == ALL and len(grouped.groups) > 1 and len(set(grouped.group[inside])) == 1
+            )
             if (
                 factor == "STUDY"
                 and alone

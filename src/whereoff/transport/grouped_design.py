@@ -8,6 +8,8 @@ import pandas as pd
 
 from whereoff.engine.problem import Problem
 from whereoff.engine.records import DOSE
+from whereoff.model.anatomy import Anatomy
+from whereoff.model.model import Model
 from whereoff.results.findings import ALL
 from whereoff.runtime.arrays import Bools, Floats, Labels
 
@@ -16,6 +18,8 @@ from whereoff.runtime.arrays import Bools, Floats, Labels
 class GroupedDesign:
     problem: Problem
     by: str | None
+    held: tuple[str, ...] = ()
+    """Parameters that the model holds, and that each group may yet have its own value of."""
 
     @cached_property
     def labels(self) -> dict[str, Labels]:
@@ -81,7 +85,36 @@ class GroupedDesign:
     def since_dose(self) -> Floats:
         """The time since the last row with a dose; NaN before the first."""
         design = self.problem.bound.design
+        return design.time - self.of_last_dose(design.schedule.records["time"])
+
+    @cached_property
+    def is_absorbed(self) -> Bools:
+        """The values whose last dose went into a depot."""
+        bound, records = self.problem.bound, self.problem.bound.design.schedule.records
+        depots = [bound.model.states.index(s) for s in Anatomy(bound.model, self.dosed).depots]
+        return np.isin(self.of_last_dose(records["target"]), depots)
+
+    def of_last_dose(self, by_record: np.ndarray) -> Floats:
+        """Return, for each predicted value, that of the last dose row; NaN before the first."""
+        design = self.problem.bound.design
         records, first = design.schedule.records, design.schedule.first
         subject = np.repeat(np.arange(design.subjects), np.diff(first))
-        given = pd.Series(records["time"]).where(records["kind"] == DOSE).groupby(subject).ffill()
-        return design.time - given.to_numpy()[design.observed]
+        given = pd.Series(by_record, dtype=float).where(records["kind"] == DOSE)
+        return given.groupby(subject).ffill().to_numpy()[design.observed]
+
+    def means(self, by_row: Floats) -> Floats:
+        """Return each group's mean."""
+        return np.array([by_row[self.rows(group)].mean() for group in self.groups])
+
+    def is_by_group(self, by_row: Floats) -> bool:
+        """Return whether it has one value in each group."""
+        return all(np.ptp(by_row[self.rows(group)]) == 0 for group in self.groups)
+
+    def varied(self, model: Model) -> list[str]:
+        """Return the shared and scaled parameters, which are freed in every group."""
+        return [
+            name
+            for name, one in model.spec.parameters.items()
+            if len(self.groups) > 1
+            and (name in self.held or not (one.fixed or (one.per_species and self.by == "SPECIES")))
+        ]

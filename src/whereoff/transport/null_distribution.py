@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from whereoff.estimation import EfficientScores, LinearisedFit
+from whereoff.estimation import EfficientScores, Fit, LinearisedFit
 from whereoff.runtime.arrays import Bools, Floats
 from whereoff.transport.grouped_design import GroupedDesign
 
@@ -22,6 +23,8 @@ class NullDistribution:
     spent: float = 0.0
     dispersion: float = 1.0
     """How many times as uncertain as the model says the coefficient is."""
+    coefficients: int = 1
+    """How many are tested together. With several, t² is their number times F."""
 
     @property
     def df(self) -> float:
@@ -32,10 +35,11 @@ class NullDistribution:
         return float(np.sqrt(self.df * ratio / self.dispersion))
 
     def p(self, delta_ofv: float) -> float:
-        return max(float(2 * special.stdtr(self.df, -self.t(delta_ofv))), 1e-300)
+        ratio = self.t(delta_ofv) ** 2 / self.coefficients
+        return max(float(special.fdtrc(self.coefficients, self.df, ratio)), 1e-300)
 
     def delta_ofv(self, p: float) -> float:
-        """The one that has this p-value."""
+        """The one that has this p-value, with one coefficient."""
         return float(
             self.units * np.log1p(self.dispersion * special.stdtrit(self.df, p / 2) ** 2 / self.df)
         )
@@ -60,13 +64,18 @@ class AgainstStudies:
     """The dispersion that is left if studies are not counted."""
 
 
+def small_sample(linear: LinearisedFit, found: EfficientScores) -> tuple[Floats, Floats, Floats]:
+    """Return each direction's units, how many of them the fit spent, and its dispersion."""
+    return *linear.units(found), _excess(*linear.scatter(found), _SURE_OF_SCATTER)
+
+
 def null_distribution(
     linear: LinearisedFit, grouped: GroupedDesign | None, k: int
 ) -> tuple[NullDistribution, AgainstStudies | None]:
     """For a coefficient that has been fitted. Without a `grouped`, studies are not looked at."""
     own = linear.efficient(linear.column(k), without=k)
-    (units,), (spent,) = linear.units(own)
-    (dispersion,) = _excess(*linear.scatter(own), _SURE_OF_SCATTER)
+    (units,), (spent,), (dispersion,) = small_sample(linear, own)
+    dispersion *= _within_routes(linear, grouped, k, own) if grouped else 1
     studies = _studies(linear, grouped, k, own, dispersion) if grouped else None
     # What the fit spent includes this coefficient, which `df` takes off itself.
     return NullDistribution(
@@ -92,15 +101,44 @@ def _studies(
     # What one unit of variance between studies adds to q / df, and to the coefficient's variance.
     reach = ((own.weighted.T @ cells) ** 2).sum() / own.information[0] / values[sizeable].mean()
     dispersion = 1 + reach * (float(_excess(np.array(q / df), np.array(df), _SURE_OF_STUDIES)) - 1)
-    (inner,), ((information,),) = _beyond(linear, linear.column(k), cells, k)
-    whole, value = own.information[0], linear.fitted.x[k] - linear.fitted.space.start[k]
-    within = information > 0.1 * whole and (value + inner / information) * value > 0
-    if within:
-        seen = (value + inner / information) ** 2 * information
-        dispersion = min(dispersion, max(value**2 * whole / seen, 1))
+    within = dispersion_within(linear, k, own, cells)
+    dispersion = min(dispersion, within)
     return AgainstStudies(
-        df, float(1 + reach * max(q / df - 1, 0)), float(dispersion), bool(within), of_subjects
+        df,
+        float(1 + reach * max(q / df - 1, 0)),
+        float(dispersion),
+        bool(np.isfinite(within)),
+        of_subjects,
     )
+
+
+def dispersion_within(linear: LinearisedFit, k: int, own: EfficientScores, cells: Floats) -> float:
+    """Return what brings a coefficient's t down to that which comparisons within cells give it.
+
+    That is infinite if they say little of it, or give it the other sign.
+    """
+    (inner,), ((information,),) = _beyond(linear, linear.column(k), cells, k)
+    whole, value = own.information[0], linear.fitted.x[k] - neutral(linear.fitted, k)
+    if information < 0.1 * whole or (value + inner / information) * value <= 0:
+        return np.inf
+    return max(float(value**2 * whole / ((value + inner / information) ** 2 * information)), 1)
+
+
+def _within_routes(
+    linear: LinearisedFit, grouped: GroupedDesign, k: int, own: EfficientScores
+) -> float:
+    """Intravenous doses are the low ones, so a power of the dose would stand in for the route."""
+    effect, entry = linear.problem.bound.population.effects[k], linear.fitted.space.entries[k]
+    effects = linear.fitted.model.spec.effects
+    if (
+        entry.kind != "effect"
+        or effects[int(entry.key[1])].power_of != "DOSE"
+        or "ROUTE" not in grouped.factors
+    ):
+        return 1.0
+    codes = pd.MultiIndex.from_arrays([grouped.group, grouped.factors["ROUTE"]]).factorize()[0]
+    cells = (codes[:, None] == np.unique(codes)) * linear.by_slot[:, [effect.slot]]
+    return dispersion_within(linear, k, own, cells)
 
 
 def _beyond(
@@ -146,3 +184,9 @@ def spread_score(
 def _excess(ratio: Floats, df: Floats, confidence: float) -> Floats:
     """A ratio of variances as far as it is beyond chance: its lower bound, or else 1."""
     return np.maximum(ratio * df / special.chdtri(df, 1 - confidence), 1)
+
+
+def neutral(fitted: Fit, k: int) -> float:
+    """Return the value of x[k] at which the model is as it was without that coefficient."""
+    entry = fitted.space.entries[k]
+    return 0.0 if entry.kind == "effect" else entry.start

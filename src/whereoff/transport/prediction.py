@@ -14,14 +14,13 @@ from whereoff.estimation import Fit
 from whereoff.model.anatomy import Anatomy
 from whereoff.results.estimates import PooledParameter
 from whereoff.results.model import Predicted, Prediction
-from whereoff.results.reasons import Reason, verbatim
+from whereoff.results.reasons import Reason
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.seeds import generator
 from whereoff.transport.given import Given
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.leave_out import for_new_group
 from whereoff.transport.new_design import new_design, unused
-from whereoff.transport.prediction_fit import PredictionFit
 
 _DRAWS = 2000
 _FARTHEST = np.log(1e4)
@@ -30,23 +29,15 @@ _FARTHEST = np.log(1e4)
 
 def predict(
     stated: Mapping[str, object],
-    basis_fit: PredictionFit,
+    fitted: Fit,
     grouped: GroupedDesign,
     summaries: list[PooledParameter],
-    spare: list[PooledParameter],
     seed: int,
 ) -> Prediction:
-    """`spare` summaries, of the model as given, lend their spread to a parameter that has none."""
-    fitted, given = basis_fit.fitted, Given(stated, grouped)
+    given = Given(stated, grouped)
     bound, rng = new_design(stated, fitted.model, grouped), generator(seed, "new group")
     space, slots = space_of(bound), input_names(bound.model)
     x, pooled = for_new_group(space, fitted), {one.parameter: one for one in summaries}
-    in_file = {one.name for one in grouped.problem.bound.population.effects}
-    for k, entry in enumerate(space.entries):
-        # What the diagnosis adds to a parameter is a way to extrapolate it, and a known one is not.
-        is_added = entry.kind in ("effect", "exponent") and entry.name not in in_file
-        if is_added and entry.parameter in given.parameters:
-            x[k] = 0
     moves, bases = np.zeros((_DRAWS + 1, len(bound.model.spec.parameters))), []
     for i, (name, parameter) in enumerate(bound.model.spec.parameters.items()):
         k = next(k for k, entry in enumerate(space.entries) if entry.parameter == name)
@@ -58,13 +49,8 @@ def predict(
             meta = pooled[name].meta
             on_own_scale = meta.scale == "logit" or parameter.transform == "log" == meta.scale
             x[k] = meta.mean if on_own_scale else meta.pooled.mean
-        varied = pooled.get(name) or next((one for one in spare if one.parameter == name), None)
-        own = name in basis_fit.own_values
-        sd, df, basis = (
-            (0.0, 1e6, Reason("interval.fixed"))
-            if own
-            else _spread(name, varied, fitted, grouped, bound)
-        )
+        varied = pooled.get(name)
+        sd, df, basis = _spread(name, varied, fitted, grouped, bound)
         if studied:
             varied, (sd, df, basis) = None, _own_error(space.entries[k].name, fitted)
         unit = abs(x[k]) if parameter.transform == "none" else 1
@@ -87,10 +73,8 @@ def predict(
     values = np.where(solution.status[:, None] == 0, solution.values[..., 0], np.nan)
     if np.isnan(moves).any():
         values[1:] = np.nan
-    shown = [one for one in parameters if one.name not in basis_fit.own_values]
     curves = _curves(bound, values, Anatomy(bound.model, grouped.dosed).levels)
-    leaves_out = (*map(verbatim, basis_fit.leaves_out), *unused(given, bound))
-    return Prediction(dict(stated), shown, *curves, basis_fit.allows_for, leaves_out)
+    return Prediction(dict(stated), parameters, *curves, (), tuple(unused(given, bound)))
 
 
 def _own_error(name: str, fitted: Fit) -> tuple[float, float, Reason]:

@@ -1,24 +1,33 @@
 """Structural probes: a further step at a few trial sizes, and where each moves the predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from whereoff.engine.layout import input_names
 from whereoff.engine.records import Inputs
+from whereoff.engine.simulation import typical
 from whereoff.engine.space import space_of
-from whereoff.estimation import LinearisedFit
+from whereoff.estimation import Fit, LinearisedFit
 from whereoff.model.anatomy import Anatomy
 from whereoff.model.model import Model
 from whereoff.model.spec import Parameter
-from whereoff.model.structures import Dimension, NotApplicableError, Rewriting, Where, rewrite
+from whereoff.model.structures import (
+    DOSE_SCALE,
+    Dimension,
+    NotApplicableError,
+    Rewriting,
+    Where,
+    rewrite,
+    scales,
+)
 from whereoff.results.findings import ALL
-from whereoff.runtime.arrays import Floats
+from whereoff.runtime.arrays import Floats, logs_of
 from whereoff.transport.explanations import Explanation, Structure
 from whereoff.transport.grouped_design import GroupedDesign
 
 _WITH_WEIGHT: dict[Dimension, float] = {"time": 0.25, "rate": -0.25}
-_RATIO, _SLOPE = 0.3, 1.2
+_RATIO, _SLOPE, _DOSE_STEP = 0.3, 1.2, 1e-3
 _known: dict[tuple[object, ...], Rewriting] = {}
 
 
@@ -30,23 +39,18 @@ class StepSize:
     """Of its parameters, at the reference weight."""
     scaled: bool
     """Its times grow with the fourth root of the weight."""
+    reserved: tuple[str, ...] = ()
+    """The parameters that the model had when it was tried. Its own names then stay as they are."""
 
 
-def _rewritten(model: Model, grouped: GroupedDesign, structure: str, where: Where) -> Rewriting:
+def _rewritten(
+    model: Model, dosed: list[str], structure: str, where: Where, reserved: tuple[str, ...] = ()
+) -> Rewriting:
     """Every screen asks again, and only the names in a model bear on the answer."""
-    spec = model.spec
-    key = (
-        spec.equations,
-        *spec.parameters,
-        "",
-        *spec.observations,
-        "",
-        *grouped.dosed,
-        structure,
-        where,
-    )
+    names = (tuple(model.spec.parameters), tuple(model.spec.observations), tuple(dosed))
+    key = (model.spec.equations, *names, structure, where, reserved)
     if key not in _known:
-        _known[key] = rewrite(model, grouped.dosed, structure, where)
+        _known[key] = rewrite(model, dosed, structure, where, reserved)
     return _known[key]
 
 
@@ -54,8 +58,8 @@ def with_structure(
     model: Model, grouped: GroupedDesign, step: Explanation, trial: StepSize, stretch: float = 1.0
 ) -> Model:
     """`stretch` is how many times the trial's size the step should start at."""
-    where = step.within or (None if step.group == ALL else (str(grouped.by), step.group))
-    found = _rewritten(model, grouped, step.parameter, where)
+    where = None if step.group == ALL else (str(grouped.by), step.group)
+    found = _rewritten(model, grouped.dosed, step.parameter, where, trial.reserved)
     parameters = dict(model.spec.parameters)
     for i, ((name, dimension), value) in enumerate(
         zip(found.parameters.items(), trial.values, strict=True)
@@ -77,7 +81,7 @@ def probe(
 ) -> tuple[list[StepSize], Floats]:
     """The trials that could be solved, and a column for each: its change in the predictions."""
     fitted, problem = linear.fitted, linear.problem
-    dimensions = tuple(_rewritten(fitted.model, grouped, structure, None).parameters.values())
+    dimensions = tuple(_rewritten(fitted.model, grouped.dosed, structure, None).parameters.values())
     trials = _trials(linear, grouped, dimensions)
     step, plain = Structure(structure), StepSize((1.0,) * len(dimensions), False)
     bound = problem.under(with_structure(fitted.model, grouped, step, plain)).bound
@@ -109,7 +113,8 @@ def probe(
     change = np.where(logged, linear.f * np.log(ratio.clip(0.05, 20)), values - linear.f)
     if not solved.any():
         raise NotApplicableError("the model cannot be solved with it")
-    return [trials[i] for i in np.flatnonzero(solved)], change.T
+    names = tuple(fitted.model.spec.parameters)
+    return [replace(trials[i], reserved=names) for i in np.flatnonzero(solved)], change.T
 
 
 def _trials(
@@ -141,3 +146,29 @@ def _trials(
             StepSize((t / 4,) if len(dimensions) == 1 else (_RATIO, 1 / t), scaled) for t in times
         ]
     return trials
+
+
+def scale_column(linear: LinearisedFit, grouped: GroupedDesign, scale: str) -> Floats:
+    """Return how the predictions move with the log of a factor on the doses or an observation."""
+    fitted, bound = linear.fitted, linear.problem.bound
+    if scale != DOSE_SCALE:
+        name = scales(fitted.model, grouped.dosed)[scale]
+        return linear.f * (
+            bound.design.output == list(fitted.model.spec.observations).index(str(name))
+        )
+    _rewritten(fitted.model, grouped.dosed, scale, None)
+    records = bound.design.schedule.records.copy()
+    records["amount"] *= 1 + _DOSE_STEP
+    records["rate"] *= np.where(records["rate"] > 0, 1 + _DOSE_STEP, 1)
+    solver = replace(bound.solver, schedule=bound.design.schedule._replace(records=records))
+    values = bound.solved(solver(bound.inputs(fitted.truth.effects, linear.eta)))
+    return (linear.noise.centred(values)[0, :, 0] - linear.f) / _DOSE_STEP
+
+
+def log_ratios_to_typical(fitted: Fit, grouped: GroupedDesign, scale: str) -> Floats:
+    """Return observed over typically predicted where a scale shows, and NaN elsewhere."""
+    problem, name = fitted.problem, scales(fitted.model, grouped.dosed)[scale]
+    design, names = problem.bound.design, np.array([*fitted.model.spec.observations, ""])
+    (f,), seen = typical(problem.bound, fitted.truth), problem.observations.value[design.row]
+    rows = (names[design.output.clip(max=len(names) - 1)] == name) & (problem.data.side == 0)
+    return logs_of(np.divide(seen, f, out=np.zeros(len(f)), where=rows & (f != 0)))

@@ -1,45 +1,45 @@
-"""The score screen: every explanation tested in one family, from one fit."""
+"""The score screen: many explanations tested from one fit."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from whereoff.engine.layout import input_names
-from whereoff.engine.simulation import typical
 from whereoff.estimation import EfficientScores, Fit, LinearisedFit
+from whereoff.model.model import Model
 from whereoff.model.structures import (
-    ASSAY_SCALE,
-    DOSE_SCALE,
     HILL_SLOPE,
     NotApplicableError,
-    scales,
 )
 from whereoff.results.findings import ALL
 from whereoff.results.reasons import Reason, verbatim
-from whereoff.runtime.arrays import Floats, logs_of, row_slices
+from whereoff.runtime.arrays import Floats, row_slices
 from whereoff.runtime.failures import FAILURES, failure
 from whereoff.transport.explanations import (
     ErrorSize,
     Explanation,
     FixedValue,
-    GroupEffect,
     ScaleError,
     Structure,
-    explanations,
 )
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.null_distribution import NullDistribution, spread_score
-from whereoff.transport.probes import StepSize, probe
+from whereoff.transport.probes import (
+    StepSize,
+    log_ratios_to_typical,
+    probe,
+    scale_column,
+    with_structure,
+)
+from whereoff.transport.rules import Differs
+from whereoff.transport.weights import Shares
 
-PATTERN_SHARE = 0.08
-"""Of the 5%, what is left for the residual patterns."""
-_SURE_SE = 0.13
-"""A 2-fold change in a parameter that is known this well is found with little of the 5%."""
+_EDGE_SE = np.log(2) / 4
+"""A 2-fold change is on the edge of being found if it lies four standard errors from none."""
 _SAME_MODEL = 0.9995
-_GROSS = np.log(4)
+IMITATED = Reason("unknown.imitated")
 NO_DATA = Reason("unknown.no_data")
 
 
@@ -57,8 +57,6 @@ class ScoreTest:
     """The same model under other names."""
     add: bool = False
     trial_size: StepSize | None = None
-    log_factor: float = 0.0
-    """For a scale, the log of a factor that is plain to see. Such data mislead the scores."""
 
     @property
     def same(self) -> tuple[Explanation, ...]:
@@ -80,6 +78,25 @@ class ScoreTest:
     def adjusted(self, p: float) -> float:
         return min(p / self.share, 1.0)
 
+    @property
+    def coefficients(self) -> int:
+        """How many it fits."""
+        one, trial = self.explanation, self.trial_size
+        return len(one.others) if isinstance(one, Differs) else len(trial.values) if trial else 1
+
+    def worth(self, delta_ofv: float) -> float:
+        """Return twice the log of its odds: the drop in OFV, and its prior weight.
+
+        A second coefficient pays what makes the same drop as rare on two degrees of freedom.
+        """
+        further = (self.coefficients - 1) * np.log(max(np.pi * delta_ofv / 2, 1))
+        return float(delta_ofv - further + 2 * np.log(self.share))
+
+    def applied(self, model: Model, grouped: GroupedDesign) -> Model:
+        if self.trial_size:
+            return with_structure(model, grouped, self.explanation, self.trial_size, self.step)
+        return self.explanation.applied(model, grouped, self.add)
+
 
 @dataclass(frozen=True)
 class Screen:
@@ -99,22 +116,44 @@ class Screen:
         return float(self.directions[a][0] @ self.directions[b][1]) if known else 0.0
 
 
-def screen(fitted: Fit, grouped: GroupedDesign, only: Sequence[Explanation] = ()) -> Screen:
+def screen(
+    fitted: Fit, grouped: GroupedDesign, listed: Sequence[Explanation], shares: Shares | None = None
+) -> Screen:
+    """Return the score test of each. Without `shares`, these are the whole family."""
     work = _Screening(fitted.linearised(), grouped)
-    listed = list(only or explanations(fitted.model, grouped))
     plain = [one for one in listed if not isinstance(one, ErrorSize | Structure | ScaleError)]
     for some in row_slices(len(plain), len(work.linear.f)):
         work.coefficients(plain[some])
     for one in listed:
         if isinstance(one, ErrorSize):
             work.error(one)
-    steps = [one for one in listed if isinstance(one, Structure | ScaleError)]
-    for name in dict.fromkeys(one.parameter for one in steps):
-        work.structure([one for one in steps if one.parameter == name])
-    tests = _with_shares(work.distinct())
-    return Screen(
-        fitted, sorted(tests, key=lambda one: one.p / one.share), work.dropped, work.directions
-    )
+    for kind, tested in ((Structure, work.structure), (ScaleError, work.scale)):
+        own = [one for one in listed if isinstance(one, kind)]
+        for name in dict.fromkeys(one.parameter for one in own):
+            versions: list[Explanation] = [one for one in own if one.parameter == name]
+            try:
+                tested(versions)
+            except (NotApplicableError, *FAILURES) as error:
+                work.dropped[versions[0]] = verbatim(failure(error))
+    shares = shares or Shares.of(one.row for one in listed)
+    tests = _with_shares(work.distinct(), grouped, shares)
+    tests.sort(key=lambda one: -one.worth(one.delta_ofv))
+    return Screen(fitted, tests, work.dropped, work.directions)
+
+
+def additive_unit(linear: LinearisedFit, name: str) -> tuple[float, bool]:
+    """Return a sizeable change in a parameter, and whether the value is too near 0 to multiply.
+
+    A multiplier cannot change the sign, and means nothing of a value that may be 0.
+    """
+    fitted, slots = linear.fitted, input_names(linear.fitted.model)
+    if f"{name}*" not in slots:
+        return 1.0, False
+    slopes = linear.by_slot[:, slots.index(name)]
+    precision = slopes @ (linear.weights @ slopes) / len(linear.first)
+    k = next(k for k, entry in enumerate(fitted.space.entries) if entry.parameter == name)
+    spread = max(max(precision, 1e-200) ** -0.5, fitted.model.spec.parameters[name].subject_sd)
+    return 3 * spread, bool(abs(fitted.x[k]) < 2 * spread)
 
 
 class _Screening:
@@ -141,24 +180,17 @@ class _Screening:
         least = (reach / Fit.LARGEST_SE) ** 2
         if not found.unadjusted[k] > least:
             self.dropped[one] = NO_DATA
-        elif not found.information[k] > least:
-            self.dropped[one] = Reason("unknown.imitated")
+        elif not found.of_data[k] > least:
+            self.dropped[one] = IMITATED
         return one not in self.dropped
 
     def _way(self, one: Explanation) -> tuple[int, float, bool]:
         """The input that it moves, a sizeable change in that, and whether it adds to the value."""
-        fitted, name = self.linear.fitted, one.parameter
-        if f"{name}*" not in self.slots:
-            return self.slots[name], 1.0, False
-        slopes = self.linear.by_slot[:, self.slots[name]]
-        precision = slopes @ (self.linear.weights @ slopes) / len(self.linear.first)
-        k = next(k for k, entry in enumerate(fitted.space.entries) if entry.parameter == name)
-        unit = max(precision, 1e-200) ** -0.5
-        spread = max(unit, fitted.model.spec.parameters[name].subject_sd)
-        # A multiplier cannot change the sign, and means nothing of a value that may be 0.
-        if isinstance(one, FixedValue) or (one.power_of is None and abs(fitted.x[k]) < 2 * spread):
-            return self.slots[name], 3 * spread, not isinstance(one, FixedValue)
-        return self.slots[f"{name}*"], 1.0, False
+        name, is_value = one.parameter, isinstance(one, FixedValue)
+        unit, near_zero = additive_unit(self.linear, name)
+        if is_value or (near_zero and one.power_of is None):
+            return self.slots[name], unit, near_zero and not is_value
+        return self.slots.get(f"{name}*", self.slots[name]), 1.0, False
 
     def _keep(
         self,
@@ -188,22 +220,7 @@ class _Screening:
 
     def structure(self, versions: list[Explanation]) -> None:
         """The shared version first, and then each group's."""
-        if isinstance(versions[0], ScaleError) and versions[0].parameter not in (
-            DOSE_SCALE,
-            ASSAY_SCALE,
-        ):
-            # Short of that, a response's own parameters are the likelier explanation.
-            versions = list(filter(self._log_factor, versions))
-        if not versions:
-            return
-        try:
-            trials, changes = probe(self.linear, self.grouped, versions[0].parameter)
-        except (NotApplicableError, *FAILURES) as error:
-            self.dropped[versions[0]] = verbatim(failure(error))
-            return
-        if isinstance(versions[0], ScaleError):
-            self._scales(versions, changes / np.log(trials[0].values))
-            return
+        trials, changes = probe(self.linear, self.grouped, versions[0].parameter)
         columns = np.hstack([changes * one.rows(self.grouped)[:, None] for one in versions])
         found = self.linear.efficient(columns)
         units, spent = self.linear.units(found)
@@ -226,60 +243,32 @@ class _Screening:
             if z[i].max() < 0:
                 self.tests[-1] = replace(self.tests[-1], z=0.0, step=0.0)
 
-    def _scales(self, versions: list[Explanation], slope: Floats) -> None:
-        found = self.linear.efficient(
-            slope * np.column_stack([one.rows(self.grouped) for one in versions])
-        )
+    def scale(self, versions: list[Explanation]) -> None:
+        """A factor may be far too large for one Newton step, and starts from the medians."""
+        name, rows = versions[0].parameter, [one.rows(self.grouped) for one in versions]
+        slope = scale_column(self.linear, self.grouped, name)
+        found = self.linear.efficient(slope[:, None] * np.column_stack(rows))
+        logs = log_ratios_to_typical(self.linear.fitted, self.grouped, name)
         units, spent = self.linear.units(found)
         for k, one in enumerate(versions):
             if self._is_testable(one, found, k, 1.0):
-                self._keep(
-                    one,
-                    found,
-                    k,
-                    NullDistribution(units[k], spent[k]),
-                    trial_size=StepSize((1.0,), False),
-                )
-                self.tests[-1] = replace(self.tests[-1], log_factor=self._log_factor(one))
-
-    @cached_property
-    def _logs(self) -> dict[str, Floats]:
-        """By scale: observed over typically predicted, in the rows that it shows in."""
-        problem, model = self.linear.problem, self.linear.fitted.model
-        design, seen = problem.bound.design, problem.observations.value[problem.bound.design.row]
-        (f,) = typical(problem.bound, self.linear.fitted.truth)
-        ratios = np.divide(seen, f, out=np.zeros(len(f)), where=(f != 0) & (problem.data.side == 0))
-        logs, names = (
-            logs_of(ratios),
-            np.array([*model.spec.observations, ""]),
-        )
-        return {
-            scale: np.where(names[design.output.clip(max=len(names) - 1)] == name, logs, np.nan)
-            for scale, name in scales(model, self.grouped.dosed).items()
-        }
-
-    def _log_factor(self, one: Explanation) -> float:
-        logs, rows = self._logs[one.parameter], one.rows(self.grouped)
-        ours, others = (logs[side & np.isfinite(logs)] for side in (rows, ~rows))
-        gap = np.median(ours) - np.median(others) if len(ours) and len(others) else 0.0
-        return float(gap) if abs(gap) > _GROSS else 0.0
+                self._keep(one, found, k, NullDistribution(units[k], spent[k]))
+                beside = self.grouped.rows(one.group if one.within else ALL) & ~rows[k]
+                ours, others = (logs[side & np.isfinite(logs)] for side in (rows[k], beside))
+                if len(ours) and len(others):
+                    gap = float(np.median(ours) - np.median(others))
+                    self.tests[-1] = replace(self.tests[-1], step=gap)
 
     def distinct(self) -> list[ScoreTest]:
         """One test for each model, under its first name."""
-        kept: dict[Explanation, ScoreTest] = {}
+        models: list[list[ScoreTest]] = []
         for test in self.tests:
-            one = test.explanation
-            twin = next((other for other in kept.values() if self._are_same(test, other)), None)
-            if twin:
-                kept[twin.explanation] = replace(twin, twins=(*twin.twins, test))
-            else:
-                kept[one] = test
-        return list(kept.values())
+            twins = next((own for own in models if self._are_same(test, own[0])), None)
+            models.append([test]) if twins is None else twins.append(test)
+        return [_named(*twins) for twins in models]
 
     def _are_same(self, a: ScoreTest, b: ScoreTest) -> bool:
         one, other = a.explanation, b.explanation
-        if bool(a.log_factor) != bool(b.log_factor):
-            return False
         if isinstance(one, Structure) or isinstance(other, Structure):
             return False
         if abs(abs(a.z) - abs(b.z)) > 0.1 + 0.02 * abs(a.z):
@@ -289,18 +278,32 @@ class _Screening:
         return abs(float(self.directions[one][0] @ self.directions[other][1])) > _SAME_MODEL
 
 
-def _with_shares(tests: list[ScoreTest]) -> list[ScoreTest]:
-    """A weighted Bonferroni family, most of which goes to a parameter in a group."""
-    weights: dict[tuple[str, bool, float], dict[Explanation, float]] = defaultdict(dict)
+def _named(first: ScoreTest, *twins: ScoreTest) -> ScoreTest:
+    """Of two levels in a group, the odd one is that which lies further from the other groups.
+
+    The penalty of the free fit gives it the larger score.
+    """
+    one, both = first.explanation, [first, *twins]
+    if one.within and one.group != ALL:
+        levels = [t for t in both if replace(t.explanation, within=one.within) == one]
+        first = max(levels, key=lambda test: test.z**2)
+    return replace(first, twins=tuple(test for test in both if test is not first))
+
+
+def _with_shares(tests: list[ScoreTest], grouped: GroupedDesign, shares: Shares) -> list[ScoreTest]:
+    """A weighted Bonferroni family. Each row of the table is divided among its tests.
+
+    A test gets less, the further its error is from the edge: a 2-fold fault is then found anyway,
+    or missed anyway (Spjøtvoll 1972). For the precise ones that is also Occam's factor.
+    """
+    weights, totals = [], defaultdict[str, float](float)
     for test in tests:
-        one, is_fold = test.explanation, isinstance(test.explanation, GroupEffect) and not test.add
-        prior = one.shared_prior_weight if one.group == ALL else one.prior_weight
-        weight = np.clip((test.se / _SURE_SE) ** 4, 0.2, 1) if is_fold else 1
-        weights[one.kind, one.group == ALL, prior][one] = float(weight)
-    whole = (1 - PATTERN_SHARE) / sum(prior for *_, prior in weights) if weights else 0
-    shares = {
-        one: whole * prior * weight / sum(own.values())
-        for (*_, prior), own in weights.items()
-        for one, weight in own.items()
-    }
-    return [replace(test, share=shares[test.explanation]) for test in tests]
+        one = test.explanation
+        is_fold = not (test.add or test.trial_size or isinstance(one, ErrorSize | FixedValue))
+        ratio = test.se * one.reach(grouped) / _EDGE_SE if is_fold else 1.0
+        weights.append(min(ratio, 1 / ratio))
+        totals[one.row] += weights[-1]
+    return [
+        replace(test, share=shares.of_row(row := test.explanation.row) * weight / totals[row])
+        for test, weight in zip(tests, weights, strict=True)
+    ]

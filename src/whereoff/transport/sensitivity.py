@@ -16,10 +16,10 @@ from whereoff.results.reasons import Reason
 from whereoff.runtime.arrays import Bools, Floats
 from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import parallel_map
-from whereoff.transport.confirm import Refit, revised
-from whereoff.transport.explanations import Exponent
+from whereoff.transport.confirm import Refit
 from whereoff.transport.grouped_design import GroupedDesign
-from whereoff.transport.sizes import wald
+from whereoff.transport.null_distribution import neutral
+from whereoff.transport.sizes import is_one_value, wald
 
 _MOST_STUDIES = 8
 _INFLUENTIAL_SHARE, _MOST_INFLUENTIAL = 0.05, 5
@@ -35,11 +35,12 @@ class _Variant:
     obstacle: Reason | None = None
 
 
-def sensitivity(lead: Refit, before: Fit, grouped: GroupedDesign) -> list[Sensitivity]:
+def sensitivity(lead: Refit, grouped: GroupedDesign) -> list[Sensitivity]:
+    before = lead.before
     variants = [
         *_errors(before),
         *_exponents(before, lead),
-        _priors(before),
+        _priors(before, grouped),
         *_data(lead, before, grouped),
     ]
     return parallel_map(
@@ -56,22 +57,20 @@ def _varied(lead: Refit, before: Fit, grouped: GroupedDesign, variant: _Variant)
             before.problem if variant.subjects is None else before.problem.of(variant.subjects)
         )
         model = variant.model or before.model
-        fitted = lead.fitted.refit(problem.under(revised(model, grouped, [lead.test])))
+        fitted = lead.fitted.refit(problem.under(lead.test.applied(model, grouped)))
         found = wald(lead, grouped, fitted)
-        if lead.test.trial_size:
+        if lead.test.trial_size or not is_one_value(lead):
             delta_ofv = before.refit(problem.under(model)).objective_value - fitted.objective_value
-            return told(
-                lead.reference.p(lead.on_one_df(delta_ofv)) <= ALPHA, found.value, found.interval
-            )
+            return told(lead.reference.p(delta_ofv) <= ALPHA, found.value, found.interval)
     except FAILURES as error:
         return told(None, reason=Reason("unknown.refit_failed", error=failure(error)))
     if found.interval is None:
         return told(None, reason=Reason("variation.not_identified"))
     entry = lead.fitted.space.entries[lead.k]
-    neutral = float(entry.scale.back(np.array(entry.start)))
-    raised = lead.fitted.x[lead.k] > entry.start
+    none = float(entry.scale.back(np.array(neutral(lead.fitted, lead.k))))
+    raised = lead.fitted.x[lead.k] > neutral(lead.fitted, lead.k)
     return told(
-        found.interval[0] > neutral if raised else found.interval[1] < neutral,
+        found.interval[0] > none if raised else found.interval[1] < none,
         found.value,
         found.interval,
     )
@@ -125,7 +124,7 @@ def _exponents(fitted: Fit, lead: Refit) -> Iterator[_Variant]:
     scaled = {
         name: one for name, one in fitted.model.spec.parameters.items() if one.allometry is not None
     }
-    if isinstance(lead.explanation, Exponent):
+    if lead.explanation.lies_between and lead.explanation.group == ALL:
         scaled.pop(lead.explanation.parameter, None)
     if not scaled:
         yield _Variant(
@@ -146,14 +145,20 @@ def _exponents(fitted: Fit, lead: Refit) -> Iterator[_Variant]:
             )
 
 
-def _priors(fitted: Fit) -> _Variant:
-    model = fitted.model
-    if not any(entry.prior for entry in fitted.space.entries):
+def _priors(fitted: Fit, grouped: GroupedDesign) -> _Variant:
+    """Those of the model file. The penalty of the free fit stays."""
+    model, stated = fitted.model, grouped.problem.bound.model.spec
+    if not any(one.prior for one in stated.effects) and not any(
+        p.prior for p in stated.parameters.values()
+    ):
         return _Variant(
             "priors", Reason("variation.no_priors"), obstacle=Reason("variation.has_no_prior")
         )
     model = model.with_parameters({name: {"prior": None} for name in model.spec.parameters})
-    effects = [one.model_copy(update={"prior": None}) for one in model.spec.effects]
+    effects = [
+        one.model_copy(update={"prior": None}) for one in model.spec.effects[: len(stated.effects)]
+    ]
+    effects += model.spec.effects[len(stated.effects) :]
     return _Variant("priors", Reason("variation.no_priors"), model.revised(effects=effects))
 
 

@@ -13,7 +13,7 @@ from whereoff.results.reasons import Reason
 from whereoff.results.species import Check
 from whereoff.transport.confirm import Refit
 from whereoff.transport.explanations import GroupEffect
-from whereoff.transport.screen import PATTERN_SHARE
+from whereoff.transport.weights import PATTERN_SHARE
 
 _MUCH_CENSORED = 0.25
 
@@ -34,16 +34,19 @@ def views(
     varied: list[Sensitivity],
     validated: CrossValidation | None,
 ) -> list[View]:
-    """What is seen of the model as given counts only for the first step, which dominates it."""
-    refit = Reason("view.refit", found=lead.delta_ofv, expected=lead.test.delta_ofv)
-    whole = is_first and not lead.explanation.within
+    """What is seen of the model as given counts only for the first lead, which dominates it.
+
+    Differences between groups dominate it too, so it says nothing against a lead within them.
+    """
+    one = lead.explanation
+    whole = is_first and (one.lies_between or one.is_of_a_group)
     return [
-        View("refit", True, refit),
-        *_residuals(lead, is_first, evidence),
+        View("refit", True, Reason("view.refit", found=lead.delta_ofv)),
+        *_residuals(lead, whole, evidence),
         *_studies(lead),
         *_checks(lead, evidence.checks if whole else []),
         *_estimates(lead, evidence.estimates),
-        *_left_out(lead, evidence.left_out if is_first else {}),
+        *_left_out(lead, evidence.left_out if whole else {}),
         *_sensitivity(varied),
         *_validation(validated),
     ]
@@ -54,9 +57,10 @@ def _residuals(lead: Refit, is_first: bool, evidence: OtherEvidence) -> Iterator
     one = lead.explanation
 
     def bears_on_it(finding: Finding) -> bool:
-        own = finding.against == one.within[0] if one.within else finding.pattern != "subgroup"
+        about = one.within[0] if one.within else None if one.lies_between else one.power_of
+        own = finding.against == about if about else finding.pattern != "subgroup"
         place = finding.where == one.group or (is_first and one.group == ALL)
-        return own and place and finding.p_adjusted * PATTERN_SHARE <= ALPHA
+        return own and place and finding.p_adjusted * PATTERN_SHARE < ALPHA
 
     before, after = (
         list(dict.fromkeys(finding.name for finding in filter(bears_on_it, found)))

@@ -114,9 +114,8 @@ def test_no_lone_culprit_is_named_where_none_can_be(model_file, species, free):
 
 def test_held_out_data_can_name_one_of_two_species(model):
     found = quick(study({"CL": in_("rat", 3)}, ("rat", "dog")), model, held_out=True)
-    assert [(one["group"], one["parameter"], one["rivals"]) for one in found["leads"]] == [
-        ("rat", "CL", [])
-    ]
+    assert [(one["label"], one["disagrees_with"]) for one in found["leads"]] == [("CL (rat)", [])]
+    assert verdicts(found)["rat"] == "misfit" != verdicts(found)["dog"]
     assert found["fit"]["parameters"]["CL"]["value"] == pytest.approx(0.5)
 
 
@@ -204,6 +203,8 @@ def test_the_other_views_bear_the_lead_out(full):
         "error model",
         "exponents",
         "priors",
+        "starting values",
+        "random effects",
         "subjects",
     }
     assert found["leave_out"]["dog"]["interval"][1] < 1

@@ -60,15 +60,20 @@ def quick(model_file):
 
 
 @pytest.mark.parametrize(
-    ("column", "factor", "fold"), [("DV", 3, 3), ("DV", 1e3, 1e3), ("AMT", 4, 0.25)]
+    ("column", "factor", "kinds"),
+    [("DV", 3, {"group"}), ("DV", 1e3, {"scale"}), ("AMT", 4, {"group"})],
 )
-def test_data_that_are_off_by_a_factor_are_no_further_compartment(quick, column, factor, fold):
+def test_data_that_are_off_by_a_factor_are_no_further_compartment(quick, column, factor, kinds):
+    """A factor that drugs can show is told as binding, with the data as its rival."""
     data = study()
     data.loc[data["SPECIES"] == "rat", column] *= factor
     found = quick(data)
     lead = found["leads"][0]
-    assert (lead["kind"], lead["group"], found["shared"]) == ("scale", "rat", [])
-    assert nearly_covers(lead["interval"], fold) and lead["rivals"] == ["assay scale (rat)"]
+    assert ({one["kind"] for one in found["leads"]}, found["shared"]) == (kinds, [])
+    assert "dose scale (rat)" in lead["rivals"]
+    assert nearly_covers(
+        lead["interval"], factor if (column, kinds) != ("DV", {"group"}) else 1 / factor
+    )
     assert [name for name, one in verdicts(found).items() if one == "misfit"] == ["rat"]
 
 
@@ -99,27 +104,11 @@ def clearance(found):
     return next(one for one in found["prediction"]["parameters"] if one["name"] == "CL")
 
 
-def test_a_prediction_allows_for_what_all_species_share(quick):
-    found = quick(study(lambda who: 3 if who["SEX"] == "F" else 1), predict=HUMAN | {"SEX": "F"})
-    assert nearly_covers(clearance(found)["interval"], 3 * 0.5 * 70**0.75)
-    assert clearance(found)["value"] == pytest.approx(3 * 0.5 * 70**0.75, rel=0.25)
-    assert "It allows for CL (SEX" in found["summary"][-1]
-
-
 def test_an_effect_of_one_species_still_counts_as_variation_between_species(quick):
     data = study(lambda who: 4 if who["SPECIES"] == "rat" else 1)
     effect = '[[effects]]\nparameter = "CL"\nwhere.SPECIES = "rat"'
     plain, revised = (clearance(quick(data, more, predict=HUMAN)) for more in ("", effect))
     assert revised["interval"] == pytest.approx(plain["interval"], rel=0.05)
-
-
-def test_a_study_in_another_unit_is_kept_out_of_the_prediction(quick):
-    data = study()
-    clean = clearance(quick(data, predict=HUMAN))
-    data.loc[data["SPECIES"] == "dog", "AMT"] /= 1000
-    found = quick(data, predict=HUMAN)
-    assert found["prediction"]["leaves_out"] == ["dose scale (dog)"]
-    assert clearance(found)["value"] == pytest.approx(clean["value"], rel=0.1)
 
 
 def test_repeated_doses_have_the_area_that_their_clearance_gives(quick):

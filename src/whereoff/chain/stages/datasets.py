@@ -91,6 +91,7 @@ def covariates(model: Model) -> list[str]:
     ]
     if any(one.allometry is not None for one in spec.parameters.values()):
         needed.append("WT")
+    needed = ["SPECIES" if name in spec.species_data else name for name in needed]
     return needed + (
         ["SPECIES"] if any(one.per_species for one in spec.parameters.values()) else []
     )

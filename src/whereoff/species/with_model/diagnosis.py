@@ -1,15 +1,16 @@
 """A species diagnosis from a model file, with all that its report shows."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
 from whereoff.estimation import Fit
+from whereoff.model.anatomy import Anatomy
 from whereoff.patterns.verdict import overall
 from whereoff.patterns.views import residual_plot
 from whereoff.results.findings import ALL, Lead
-from whereoff.results.leads import ModelLead
+from whereoff.results.leads import ModelLead, Sensitivity
 from whereoff.results.model import (
     CrossValidation,
     LeftOut,
@@ -25,24 +26,33 @@ from whereoff.runtime.progress import announce
 from whereoff.species.diagnosis import summarise
 from whereoff.species.leads import gather_leads
 from whereoff.species.options import Options, group_words
-from whereoff.species.with_model.checks import checked
+from whereoff.species.with_model.checks import PredictiveChecks, checked
 from whereoff.species.with_model.estimates import GroupEstimates, group_estimates
 from whereoff.species.with_model.examination import ModelExamination, examine
 from whereoff.transport import cautions, tables
-from whereoff.transport.confirm import FailedRefit, Refit
 from whereoff.transport.cross_validation import cross_validate
+from whereoff.transport.explain import Explained
 from whereoff.transport.grouped_design import GroupedDesign
-from whereoff.transport.leads import as_finding, lead
+from whereoff.transport.leads import as_finding, lead, size_of
 from whereoff.transport.leave_out import leave_out
 from whereoff.transport.new_design import new_design
+from whereoff.transport.noncompartmental import noncompartmental, noncompartmental_view, samples_of
 from whereoff.transport.prediction import predict
-from whereoff.transport.prediction_fit import prediction_fit
-from whereoff.transport.screen import Screen, screen
+from whereoff.transport.rules import ERROR_SUFFIX, Rule
 from whereoff.transport.sensitivity import sensitivity
-from whereoff.transport.sizes import profiled
+from whereoff.transport.stability import stability
+from whereoff.transport.transport_table import deviation_rows, transport_rows
 from whereoff.transport.views import OtherEvidence, views
 
-_NO_ESTIMATES = GroupEstimates([], [], [], [])
+_FURTHER_VIEWS = (
+    "species estimates",
+    "leave-out",
+    "sensitivity",
+    "posterior checks",
+    "cross-validation",
+)
+_MOST_VARIED = 3
+"""So many of the first leads get a sensitivity analysis."""
 
 
 def diagnose(
@@ -51,126 +61,146 @@ def diagnose(
     quick: bool,
     new: Mapping[str, object] | None,
     provenance: Provenance,
-) -> tuple[ModelDiagnosis, Fit]:
-    """`new` describes a group to predict."""
+    keep: Callable[[Callable[[], ModelDiagnosis], Fit], None],
+) -> tuple[ModelDiagnosis, Fit, Explained]:
+    """`new` describes a group to predict. `keep` is offered the result so far, after each view."""
     problem = grouped.problem
     if new is not None:
         new_design(new, problem.bound.model, grouped)
     announce("Fitting the model")
     fit = Fit.estimate(problem, options.seed)
     examined = examine(fit, grouped, options)
-    if examined.selection.base_fit is not fit:
-        fit = Fit.estimate(problem, options.seed, start=examined.selection.base_fit)
-    return _Diagnosis(examined, options, quick, new).result(fit, provenance), fit
+    if examined.explained.base_fit is not fit:
+        fit = Fit.estimate(problem, options.seed, start=examined.explained.base_fit)
+    work = _Diagnosis(examined, fit, options, quick, new, provenance)
+    views = OtherViews(checked(*examined.as_given, False), _FURTHER_VIEWS)
+    while views.missing and not quick:
+        keep(partial(work.result, views), fit)
+        views = work.with_next(views)
+    return work.result(views), fit, examined.explained
+
+
+@dataclass(frozen=True)
+class OtherViews:
+    """The slow ways of looking at the leads, as far as they are done."""
+
+    checks: PredictiveChecks
+    missing: tuple[str, ...]
+    estimates: GroupEstimates = field(default_factory=lambda: GroupEstimates([], [], [], []))
+    left_out: dict[str, LeftOut] = field(default_factory=dict)
+    varied: dict[int, list[Sensitivity]] = field(default_factory=dict)
+    """By the place of the lead."""
+    validation: CrossValidation | None = None
 
 
 @dataclass
 class _Diagnosis:
     examined: ModelExamination
+    fit: Fit
     options: Options
     quick: bool
     new: Mapping[str, object] | None
+    provenance: Provenance
 
     def __post_init__(self) -> None:
-        examined = self.examined
-        self.selection, self.grouped = examined.selection, examined.grouped
-        taken = self.selection.accepted
-        self.is_shared = [one.explanation.is_shared_structure for one in taken]
-        self.best = next(
-            (at for at, shared in enumerate(self.is_shared) if not shared), 0 if taken else None
-        )
-        self.patterns, self.before = examined.as_given
+        self.explained, self.grouped = self.examined.explained, self.examined.grouped
+        self.patterns, self.before = self.examined.as_given
+        leads = self.explained.leads
+        self.named = [at for at, one in enumerate(leads) if not one.explanation.is_shared_structure]
+        self.best = next(iter(self.named), 0 if leads else None)
+        self.samples = samples_of(self.grouped)
+        self.nca = noncompartmental(self.samples, "WT" in self.grouped.numbers)
+        sized = partial(size_of, explained=self.explained, grouped=self.grouped)
+        self.sizes = parallel_map("Profiling the leads", sized, range(len(leads)))
         announce("Predictive checks")
-        self.checked = checked(self.patterns, self.before, not self.quick)
+
+    def with_next(self, views: OtherViews) -> OtherViews:
+        """Return them with the first that is missing."""
+        explained, grouped, seed = self.explained, self.grouped, self.options.seed
+        name, views = views.missing[0], replace(views, missing=views.missing[1:])
+        if name == "species estimates":
+            return replace(
+                views, estimates=group_estimates(explained.deviations, explained.base_fit, grouped)
+            )
+        if name == "leave-out" and len(grouped.groups) > 1 and not self.options.held_out:
+            return replace(views, left_out=leave_out(explained.base_fit, grouped, seed))
+        if name == "sensitivity":
+            varied = {
+                at: sensitivity(explained.leads[at], grouped) for at in self.named[:_MOST_VARIED]
+            }
+            if self.best is not None:
+                varied[self.best] = varied.get(self.best, []) + stability(
+                    explained.leads[self.best], grouped
+                )
+            return replace(views, varied=varied)
+        if name == "posterior checks":
+            announce("Predictive checks")
+            return replace(views, checks=checked(self.patterns, self.before, True))
+        if name == "cross-validation" and self.best is not None:
+            label = explained.leads[self.best].explanation.label
+            return replace(
+                views, validation=cross_validate(explained.base_fit, grouped, label, seed)
+            )
+        return views
 
     @cached_property
-    def estimates(self) -> GroupEstimates:
-        wanted = not self.quick or self.new is not None
-        return self._estimates(self.selection.steps[0].screen) if wanted else _NO_ESTIMATES
-
-    def _estimates(self, found: Screen, without: Collection[str] = ()) -> GroupEstimates:
-        led = {one.explanation.parameter for one in self.selection.accepted}
-        parameters = found.fitted.model.spec.parameters.items()
-        names = [n for n, one in parameters if (not one.fixed or n in led) and n not in without]
-        several = len(self.grouped.groups) > 1
-        return group_estimates(found, self.grouped, names) if several else _NO_ESTIMATES
-
-    @cached_property
-    def prediction(self) -> Prediction | Caution | None:
+    def prediction(self) -> Prediction | None:
         if self.new is None:
             return None
+        explained = self.explained
+        own = explained.given_deviations
+        summaries = group_estimates(own, explained.base_fit, self.grouped, False).summaries
+        return predict(self.new, explained.base_fit, self.grouped, summaries, self.options.seed)
+
+    @cached_property
+    def revised(self) -> str | Caution | None:
         try:
-            basis = prediction_fit(self.selection, self.grouped)
-            own = self.estimates
-            if basis.fitted is not self.selection.base_fit:
-                own = self._estimates(screen(basis.fitted, self.grouped), basis.own_values)
+            fitted = self.explained.revised_fit()
         except FAILURES as error:
-            return Caution.of("refit_failed.prediction", ALL, error=failure(error))
-        summaries = own.summaries, self.estimates.summaries
-        return predict(self.new, basis, self.grouped, *summaries, self.options.seed)
+            return Caution.of("refit_failed.revised", ALL, error=failure(error))
+        return fitted.model_text() if fitted else None
 
-    @cached_property
-    def left_out(self) -> dict[str, LeftOut]:
-        fits = len(self.grouped.groups) > 1 and not self.quick and not self.options.held_out
-        return leave_out(self.selection.base_fit, self.grouped, self.options.seed) if fits else {}
-
-    @cached_property
-    def validation(self) -> CrossValidation | None:
-        if self.quick or self.best is None:
-            return None
-        label = self.selection.accepted[self.best].explanation.label
-        return cross_validate(
-            self.selection.base_fit, self.grouped, self.best + 1, label, self.options.seed
-        )
-
-    @cached_property
-    def steps(self) -> list[ModelLead]:
-        selection, grouped, found = self.selection, self.grouped, []
+    def _leads(self, other: OtherViews) -> list[ModelLead]:
+        explained, grouped, found = self.explained, self.grouped, []
         evidence = OtherEvidence(
             self.before.findings,
             self.examined.remaining.findings,
-            self.checked.checks,
-            self.estimates.rows,
-            self.left_out,
+            other.checks.checks,
+            other.estimates.rows,
+            other.left_out,
         )
-        sizes = parallel_map(
-            "Profiling the leads", partial(profiled, grouped=grouped), selection.accepted
-        )
-        for at, one in enumerate(selection.accepted):
-            varied = (
-                []
-                if self.quick or self.is_shared[at]
-                else sensitivity(one, selection.steps[at].screen.fitted, grouped)
-            )
+        for at, one in enumerate(explained.leads):
+            varied = other.varied.get(at, [])
             seen = views(
-                one, at == 0, evidence, varied, self.validation if at == self.best else None
+                one, at == 0, evidence, varied, other.validation if at == self.best else None
             )
-            found.append(lead(selection, at, grouped, sizes[at], seen, varied))
+            seen += filter(None, [noncompartmental_view(one, grouped, self.samples)])
+            found.append(lead(explained, at, grouped, self.sizes[at], seen, varied))
         return found
 
-    def result(self, fit: Fit, provenance: Provenance) -> ModelDiagnosis:
-        selection, grouped, options = self.selection, self.grouped, self.options
-        remaining = self.examined.remaining
-        plain = summarise(self.before, self.patterns.options)
-        further = [] if self.quick else tables.further_refits(selection, grouped)
-        named = [one for one, shared in zip(self.steps, self.is_shared, strict=True) if not shared]
+    def result(self, other: OtherViews) -> ModelDiagnosis:
+        explained, grouped, options = self.explained, self.grouped, self.options
+        remaining, judged = self.examined.remaining, self.examined.judgements
+        plain, steps = summarise(self.before, self.patterns.options), self._leads(other)
+        named = [steps[at] for at in self.named]
         confirmed = [
             as_finding(*pair, grouped, options.margin)
-            for pair in zip(self.steps, selection.accepted, strict=True)
+            for pair in zip(steps, explained.leads, strict=True)
         ]
-        judged = self.examined.judgements
-        flagged = bool(selection.accepted) or any(one.flagged for one in remaining.findings)
+        flagged = bool(steps) or any(one.flagged for one in remaining.findings)
         gaps = [one for one in plain.not_assessed if one.code != "not_assessed.parameter"]
-        if self.quick:
-            gaps.append(Reason("not_assessed.quick"))
+        gaps += [Reason("not_assessed.nca")] if self.samples.empty else []
+        gaps += _unused_properties(grouped)
+        if other.missing:
+            gaps.append(Reason("not_assessed.views", views=other.missing, quick=self.quick))
         leads = [*named, *self._unexplained(named)]
-        metas = {str(one.parameter): one.meta for one in self.estimates.summaries}
+        metas = {str(one.parameter): one.meta for one in other.estimates.summaries}
         main = next(
             (name for name in (*(one.parameter for one in leads), *metas) if name in metas), None
         )
         changes: dict[str, Any] = {
-            "provenance": provenance,
-            "posterior": self.checked.posterior,
+            "provenance": self.provenance,
+            "posterior": other.checks.posterior,
             "verdict": overall((one.reason for one in judged.values()), flagged),
             "groups": {
                 name: replace(one, verdict=judged[name].verdict, reason=judged[name].reason)
@@ -178,37 +208,36 @@ class _Diagnosis:
             },
             "findings": [*confirmed, *plain.findings],
             "leads": leads,
-            "cautions": self._cautions(plain, fit, named, further),
-            "predictive_checks": self.checked.checks,
+            "cautions": self._cautions(plain, steps, other),
+            "predictive_checks": other.checks.checks,
             "not_assessed": gaps,
         }
+        first = explained.given_screen, explained.within.screens[0]
+        last = explained.between.screens[-1], explained.within.screens[-1]
         return ModelDiagnosis(
             **{one.name: getattr(plain, one.name) for one in fields(plain)} | changes,
-            fit=fit.summary,
+            fit=self.fit.summary,
             quick=self.quick,
-            parameters=list(fit.model.spec.parameters),
-            shared=[one for one in self.steps if one not in named],
-            screen=tables.screen_rows(selection.steps[0].screen),
-            screen_after=tables.screen_rows(selection.steps[-1].screen)
-            if selection.accepted
-            else [],
-            dropped=tables.dropped_rows(selection.steps[0].screen),
-            refits=tables.refit_rows(selection, further, grouped),
-            findings_after=remaining.findings if selection.accepted else [],
-            views_after=[
-                residual_plot(part.searched) for part in remaining.parts if selection.accepted
-            ],
-            estimates=self.estimates.rows,
-            contrasts=self.estimates.contrasts,
-            summaries=self.estimates.summaries,
+            parameters=list(self.fit.model.spec.parameters),
+            shared=[one for one in steps if one not in named],
+            deviations=deviation_rows(explained.deviations),
+            transport=transport_rows(explained, grouped, options.margin),
+            nca=self.nca,
+            screen=tables.screen_rows(*first),
+            screen_after=tables.screen_rows(*last) if steps else [],
+            dropped=tables.dropped_rows(*first),
+            refits=tables.refit_rows(explained, grouped),
+            findings_after=remaining.findings if steps else [],
+            views_after=[residual_plot(part.searched) for part in remaining.parts if steps],
+            estimates=other.estimates.rows,
+            contrasts=other.estimates.contrasts,
+            summaries=other.estimates.summaries,
             meta=replace(metas[main], parameter=main) if main else None,
             meta_by_parameter=metas,
-            leave_out=self.left_out,
-            prediction=self.prediction if isinstance(self.prediction, Prediction) else None,
-            cross_validation=self.validation,
-            revised=None
-            if self.best is None
-            else selection.accepted[self.best].fitted.model_text(),
+            leave_out=other.left_out,
+            prediction=self.prediction,
+            cross_validation=other.validation,
+            revised=self.revised if isinstance(self.revised, str) else None,
         )
 
     def _unexplained(self, named: list[ModelLead]) -> list[Lead]:
@@ -219,25 +248,32 @@ class _Diagnosis:
         return [one for one in found if one.group not in taken]
 
     def _cautions(
-        self,
-        plain: SpeciesDiagnosis,
-        fit: Fit,
-        leads: list[ModelLead],
-        further: list[Refit | FailedRefit],
+        self, plain: SpeciesDiagnosis, leads: list[ModelLead], other: OtherViews
     ) -> list[Caution]:
         word, plural = group_words(self.options.by)
         open_ = {
             name for name, one in self.examined.judgements.items() if one.verdict == "inconclusive"
         }
         found = [
-            *cautions.of_leads(leads, len(self.grouped.groups), plural),
-            *cautions.of_leave_out(self.left_out, leads, self.options.margin),
-            *cautions.of_design(self.selection.steps[0].screen, self.grouped, word),
-            *fit.cautions(),
-            *([self.prediction] if isinstance(self.prediction, Caution) else []),
-            *cautions.of_selection(self.selection, further),
-            *self.estimates.cautions,
-            *filter(None, [self.checked.caution]),
+            *(
+                [Caution.of("stopped", ALL, views=other.missing)]
+                if other.missing and not self.quick
+                else []
+            ),
+            *cautions.of_leads(
+                leads,
+                len(self.grouped.groups),
+                plural,
+                Anatomy(self.fit.model, self.grouped.dosed).clearance,
+            ),
+            *cautions.of_proportionality(self.nca, leads, self.options.margin),
+            *cautions.of_leave_out(other.left_out, leads, self.options.margin),
+            *cautions.of_design(self.explained, self.grouped, word),
+            *self.fit.cautions(),
+            *([self.revised] if isinstance(self.revised, Caution) else []),
+            *cautions.of_explaining(self.explained),
+            *other.estimates.cautions,
+            *filter(None, [other.checks.caution]),
             *(
                 one
                 for one in plain.cautions
@@ -246,3 +282,15 @@ class _Diagnosis:
             ),
         ]
         return list(dict.fromkeys(found))
+
+
+def _unused_properties(grouped: GroupedDesign) -> Iterator[Reason]:
+    """Yield the measured properties that could be no rule."""
+    for name in (
+        grouped.problem.bound.model.spec.species_data if "SPECIES" in grouped.labels else ()
+    ):
+        if (
+            not name.endswith(ERROR_SUFFIX)
+            and not (Rule("", ALL, None, name).column(grouped) > 0).all()
+        ):
+            yield Reason("not_assessed.property", name=name)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import compress, product
 
 import numpy as np
 from scipy import special
@@ -13,16 +14,16 @@ from whereoff.results.estimates import Contrast, PooledParameter
 from whereoff.results.fields import Interval
 from whereoff.results.findings import ALL
 from whereoff.results.model import GroupEstimate
-from whereoff.results.reasons import Caution, Reason
+from whereoff.results.reasons import Caution
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import parallel_map
 from whereoff.species.estimates import pool
 from whereoff.species.group_values import GroupValues
-from whereoff.transport.explanations import GroupEffect
+from whereoff.transport.deviations import Deviations
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.null_distribution import null_distribution
-from whereoff.transport.screen import NO_DATA, Screen
+from whereoff.transport.transport_table import why_unknown
 
 
 @dataclass(frozen=True)
@@ -33,54 +34,64 @@ class GroupEstimates:
     cautions: list[Caution]
 
 
-def group_estimates(screen: Screen, grouped: GroupedDesign, names: list[str]) -> GroupEstimates:
-    fitted, groups = screen.fitted, grouped.groups
-    informed = {
-        name: [g for g in groups if screen.dropped.get(GroupEffect(name, g)) != NO_DATA]
-        for name in names
-    }
-    joint = parallel_map(
-        "Freeing each parameter", partial(_joint, fitted, grouped), list(informed.items())
-    )
-    apart = dict(
-        zip(
-            groups,
-            parallel_map(
-                "Fitting each group apart", partial(_apart, fitted, grouped, names), groups
-            ),
-            strict=True,
-        )
-    )
-    values = [one for one in joint if isinstance(one, GroupValues) and len(one.groups) > 1]
-    estimates, contrasts, summaries = pool(values)
+def group_estimates(
+    deviations: Deviations, base: Fit, grouped: GroupedDesign, fit_apart: bool = True
+) -> GroupEstimates:
+    """Return those of the model's own parameters. `base` is its fit as given."""
+    names = [name for name in deviations.parameters if name in base.model.spec.parameters]
+    groups = grouped.groups if names and fit_apart else []
+    fits = parallel_map("Fitting each group apart", partial(_apart, base, grouped, names), groups)
+    apart = dict(zip(groups, fits, strict=True))
+    values = (_values(deviations, base.model, name) for name in names)
+    estimates, contrasts, summaries = pool([one for one in values if len(one.groups) > 1])
     known = {(one.parameter, one.group): asdict(one) for one in estimates}
     rows = []
-    for name, found in zip(names, joint, strict=True):
-        unit = fitted.model.spec.parameters[name].unit
-        for group in groups:
-            reason = found if isinstance(found, Reason) else Reason("unknown.not_identified")
-            reason = reason if group in informed[name] else NO_DATA
-            keys = known.get((name, group), {"group": group, "parameter": name, "reason": reason})
-            own = apart[group]
-            separate, interval = (
-                own.get(name, (None, None))
-                if isinstance(own, dict) and group in informed[name]
-                else (None, None)
+    for name, (j, group) in product(names, enumerate(grouped.groups)):
+        i, own = deviations.parameters.index(name), apart.get(group)
+        unknown = {"group": group, "parameter": name, "reason": why_unknown(deviations, i, j)}
+        has_own = isinstance(own, dict) and deviations.informed[i, j] and name in own
+        separate, interval = own[name] if isinstance(own, dict) and has_own else (None, None)
+        rows.append(
+            GroupEstimate(
+                unit=base.model.spec.parameters[name].unit,
+                separate=separate,
+                separate_interval=interval,
+                **known.get((name, group), unknown),
             )
-            rows.append(
-                GroupEstimate(unit=unit, separate=separate, separate_interval=interval, **keys)
-            )
+        )
     cautions = [
         Caution.of("refit_failed.apart", ALL, group=group, error=own)
         for group, own in apart.items()
         if isinstance(own, str)
     ]
-    cautions += [
-        Caution.of("refit_failed.freed", ALL, parameter=name, reason=own)
-        for name, own in zip(names, joint, strict=True)
-        if isinstance(own, Reason) and own.code == "unknown.refit_failed"
-    ]
     return GroupEstimates(rows, contrasts, summaries, cautions)
+
+
+def _values(deviations: Deviations, model: Model, name: str) -> GroupValues:
+    """Return them on the parameter's own scale: its log, its logit, or itself."""
+    i, stated, known = (
+        deviations.parameters.index(name),
+        model.spec.parameters[name],
+        deviations.known_in(name),
+    )
+    value, slope = deviations.value[i, known], np.ones(known.sum())
+    if deviations.is_log[i] and stated.transform != "log":
+        value = slope = deviations.sign[i] * np.exp(value)
+    if stated.transform == "logit":
+        share = np.clip((value - stated.lower) / (stated.upper - stated.lower), 1e-9, 1 - 1e-9)
+        value, slope = (
+            special.logit(share),
+            slope / (share * (1 - share) * (stated.upper - stated.lower)),
+        )
+    return GroupValues(
+        name,
+        list(compress(deviations.groups, known)),
+        value,
+        deviations.covariance_of(name)[np.ix_(known, known)] * np.outer(slope, slope),
+        stated.transform == "log",
+        (stated.lower, stated.upper) if stated.transform == "logit" else None,
+        float(special.stdtrit(deviations.df[i, known].mean() if known.any() else 1, 0.975)),
+    )
 
 
 def _comparable(fitted: Fit, grouped: GroupedDesign, names: list[str]) -> Model:
@@ -102,41 +113,6 @@ def _comparable(fitted: Fit, grouped: GroupedDesign, names: list[str]) -> Model:
         for name in names
     }
     return fitted.model.with_parameters(changes).revised(effects=effects)
-
-
-def _joint(base: Fit, grouped: GroupedDesign, job: tuple[str, list[str]]) -> GroupValues | Reason:
-    (name, groups), model = job, _comparable(base, grouped, [job[0]])
-    parameter = model.spec.parameters[name]
-    if len(groups) < 2:
-        return Reason("unknown.alone")
-    if parameter.per_species and grouped.by != "SPECIES":
-        return Reason("unknown.per_species")
-    largest = max(groups, key=lambda group: grouped.rows(group).sum())
-    for group in groups if not parameter.per_species else ():
-        if group != largest:
-            model = GroupEffect(name, group).applied(model, grouped, parameter.transform == "none")
-    try:
-        fitted = base.refit(base.problem.under(model))
-        curvature, places = fitted.observed_curvature(), fitted.space.fitted
-        weights = np.zeros((len(groups), len(fitted.x)))
-        for row, group in zip(weights, groups, strict=True):
-            own = (name, f"{name}[{group}]", f"{name}[{grouped.by}={group}]")
-            row[[places[one] for one in own if one in places]] = 1
-        reference = null_distribution(
-            fitted.linearised(), None, int(np.flatnonzero(weights.any(axis=0))[-1])
-        )[0]
-    except FAILURES as error:
-        return Reason("unknown.refit_failed", error=failure(error))
-    known = weights @ ~curvature.identified == 0
-    return GroupValues(
-        name,
-        [group for group, ok in zip(groups, known, strict=True) if ok],
-        weights[known] @ fitted.x,
-        weights[known] @ curvature.covariance @ weights[known].T * reference.units / reference.df,
-        parameter.transform == "log",
-        (parameter.lower, parameter.upper) if parameter.transform == "logit" else None,
-        float(special.stdtrit(reference.df, 0.975)),
-    )
 
 
 def _apart(

@@ -29,9 +29,23 @@ def grouped_design(table: Dataset, model: Model, options: Options) -> GroupedDes
         )
     if options.lloq is not None or options.factors:
         table = _with_limits_and_factors(table, split)
+    held = _held(model, options)
     model = _all_fixed(model) if options.held_out else model
     problem = prepare(table, model, TOLERANCE, options.ids, _further_columns(table, options))
-    return GroupedDesign(problem, _grouping(table, options))
+    return GroupedDesign(problem, _grouping(table, options), held)
+
+
+def _held(model: Model, options: Options) -> tuple[str, ...]:
+    """Return what each group may have its own value of, though the model as given holds it.
+
+    That is what was fitted elsewhere. Where the file holds everything, it is what varies.
+    """
+    shared = {name: one for name, one in model.spec.parameters.items() if not one.per_species}
+    if fitted := tuple(name for name, one in shared.items() if not one.fixed):
+        return fitted if options.held_out else ()
+    if any(not one.fixed for one in model.spec.parameters.values()):
+        return ()
+    return tuple(n for n, one in shared.items() if one.subject_sd or one.allometry is not None)
 
 
 def _with_limits_and_factors(table: Dataset, split: SplitDataset) -> Dataset:

@@ -23,7 +23,7 @@ from whereoff.species.examination import Examination, examine_endpoints
 from whereoff.species.mismatches import unit_cautions
 from whereoff.species.options import Options, ScaleChoice
 from whereoff.transport.grouped_design import GroupedDesign
-from whereoff.transport.screen import PATTERN_SHARE
+from whereoff.transport.weights import PATTERN_SHARE
 
 _REPLICATES, _LEAST_REPLICATES, _MOST_VALUES = 600, 300, 20_000_000
 

@@ -97,11 +97,11 @@ def rows(only):
         ("True model", TRUE_MODELS, ("lead", "alarm", *_CHECKS)),
     ):
         for name in filter(re.compile(only).search, own):
-            n = 1000 if name in MAIN else 200 if name.endswith(" 2-fold") else 40
-            n = max(n, 150) if own is TRUE_MODELS else n
+            n = 500 if name in (*MAIN[:2], "CL 2-fold", "EC50 2-fold") else 40
+            n = max(n, 100) if own is TRUE_MODELS else n
             found = rates(name, n)
             if own is TRUE_MODELS and needs_more_runs(found["alarm"]["mean"]):
-                found = rates(name, n := 1000)
+                found = rates(name, n := 300)
             cells = (cell(*found[column]) for column in columns)
             yield row(title, "runs", *columns), row(name, f"{n:,}", *cells)
             if name == MAIN[0]:

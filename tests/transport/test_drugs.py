@@ -218,6 +218,8 @@ def test_equations_may_use_a_property_in_any_unit(model_file, bound):
         (measured().assign(FU=20), "For percent"),
         (measured().assign(FU=[0.1, "n.d.x", 0.2, 0.2, 0.2]), "not a number"),
         (measured(CLINT_SE=1), "has CLINT_SE, but no CLINT"),
+        (measured(FU_CV=10), "FU_CV, which is neither a property nor its error"),
+        (measured(CLINT="3 \u00b1 1"), "not a number"),
         (measured().assign(SPECIES="rat"), "a second time"),
         (measured()[["SPECIES"]], "no column of numbers"),
     ],
@@ -341,3 +343,50 @@ def test_a_run_that_is_stopped_late_keeps_its_leads(model, tmp_path, monkeypatch
     found = json.loads((tmp_path / "out/results.json").read_text())
     assert found["leads"][0]["parameter"] == "CL" and found["estimates"] and not found["leave_out"]
     assert "stopped" in codes(found) and "It lacks leave-out" in " ".join(found["summary"])
+
+
+def test_the_folds_are_those_of_the_mended_data(model):
+    clean = study(TYPICAL)
+    right, mended = (
+        folds(quick(own, model), "CL") for own in (clean, clean.assign(AMT=clean["DOSE"]))
+    )
+    assert [one["fold"] for one in mended.values()] == pytest.approx(
+        [one["fold"] for one in right.values()], rel=0.02
+    )
+
+
+@pytest.mark.parametrize("factors", [{"mouse": 1000, "rat": 1000}, {"rat": 1000, "dog": 0.001}])
+def test_slips_in_two_species_are_both_found(model, factors):
+    data = study({"mouse": 1.0} | TYPICAL)
+    data["DV"] *= data["SPECIES"].map(factors).fillna(1)
+    leads = {one["group"]: one for one in quick(data, model)["leads"][:2]}
+    assert {one["kind"] for one in leads.values()} == {"scale"}
+    assert all(nearly_covers(leads[name]["interval"], factor) for name, factor in factors.items())
+
+
+def test_doses_per_kg_in_one_species_are_named(model):
+    data = study(dict.fromkeys(TYPICAL, 1), dict.fromkeys(TYPICAL, 1))
+    data["AMT"] /= np.where(data["SPECIES"] == "dog", data["WT"], 1)
+    assert [one["label"] for one in quick(data, model)["leads"]] == ["dose scale (dog, per kg)"]
+
+
+def test_a_measured_binding_comes_before_an_error_in_the_data(model):
+    unbound = {"mouse": 0.02, "rat": 0.022, "dog": 0.4, "monkey": 0.018}
+    folds = {name: 15 * fu for name, fu in unbound.items()}
+    table = pd.DataFrame({"SPECIES": list(unbound), "FU": unbound.values(), "FU_SD": 0.001, "N": 3})
+    found = quick(study(folds, folds), model, species_data=table)
+    assert {(one["kind"], one["power_of"]) for one in found["leads"]} == {("rule", "FU")}
+
+
+def test_a_slip_that_values_by_species_take_up_still_reaches_the_summary(model_file):
+    data = study(TYPICAL)
+    data["DV"] *= np.where(data["SPECIES"] == "dog", 1000, 1)
+    model = model_file(EQUATIONS, REST.replace("subject_sd", "per_species = true, subject_sd"))
+    said = " ".join(quick(data, model)["summary"])
+    assert "differs, as the model allows" in said and "check its doses and its assay" in said
+
+
+def test_a_short_curve_is_no_departure_from_proportionality(model):
+    data = study(TYPICAL)
+    found = quick(data[(data["DOSE"] > 1) | (data["TIME"] <= 0.5 * data["WT"] ** 0.25)], model)
+    assert "not_proportional" not in codes(found)

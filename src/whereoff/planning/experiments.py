@@ -19,7 +19,7 @@ from whereoff.results.reasons import Reason
 from whereoff.runtime.failures import FAILURES
 from whereoff.runtime.jobs import parallel_map
 from whereoff.transport.explain import Explained
-from whereoff.transport.explanations import Explanation, GroupEffect
+from whereoff.transport.explanations import Explanation, GroupEffect, ScaleError
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.rules import Differs
 from whereoff.transport.screen import NO_DATA, Screen, screen
@@ -47,7 +47,14 @@ def of_rivals(explained: Explained, plan: Plan) -> Iterator[Question]:
     for best in explained.leads:
         named = [
             one
-            for one in (best.explanation, *(r.explanation for r in best.rivals))
+            for one in (
+                best.explanation,
+                *(
+                    r.explanation
+                    for r in best.rivals
+                    if not (r.same and isinstance(r.explanation, ScaleError))
+                ),
+            )
             if not isinstance(one, Differs)
         ]
         if named[:1] != [best.explanation] or len(named) < 2:

@@ -25,6 +25,7 @@ _URGENT = (
     "unit_error",
     "moves_together",
     "not_proportional",
+    "property_unused",
     "no_culprit",
     "weak_evidence",
     "unstable",
@@ -98,6 +99,17 @@ def _among_drugs(result: ModelDiagnosis, parameter: str | None) -> str:
     return f" That span is {'wider' if found >= 50 else 'narrower'} than in {share}% of drugs."
 
 
+def _as_stated(result: ModelDiagnosis) -> Iterator[str]:
+    """Yield the parameters that the model itself lets differ, and that do so by the margin."""
+    led = {one.parameter for one in result.steps}
+    for one in result.transport:
+        is_wide = (one.span or 1) > result.provenance.settings["margin"]
+        if one.pattern == "differs" and one.parameter not in led and is_wide:
+            name, folds = _opening(result, one.parameter), _folds(_known(result, one.parameter))
+            usual = _among_drugs(result, one.parameter)
+            yield f"{name} differs, as the model allows: {folds}.{usual}"
+
+
 def _differs(lead: ModelLead, result: ModelDiagnosis) -> str:
     (word, plural), name = group_words(result.by), _opening(result, lead.parameter)
     if len(own := _known(result, lead.parameter)) < 2:
@@ -111,6 +123,8 @@ def _differs(lead: ModelLead, result: ModelDiagnosis) -> str:
 
 
 def _property(lead: ModelLead) -> str:
+    if lead.power_of == lead.parameter:
+        return f"measured {lead.power_of}"
     return _PROPERTIES.get(str(lead.power_of), str(lead.power_of))
 
 
@@ -154,8 +168,8 @@ def sentence(lead: ModelLead, result: ModelDiagnosis) -> str:
     if lead.kind == "scale":
         if lead.measure == "exponent":
             return (
-                "The data look as if each dose were WT times that recorded. Check whether AMT is "
-                "per kg; if so, state that in its heading, as in AMT (mg/kg)."
+                f"The data look as if each dose{within} were WT times that recorded. Check "
+                "whether AMT is per kg; if so, state its unit, as in mg/kg."
             )
         if lead.parameter == DOSE_SCALE:
             return (
@@ -214,10 +228,9 @@ def _headline(result: ModelDiagnosis, plural: str) -> str:
         )
     unsure = "; the evidence is weak." if first.strength == "weak" else "."
     if first.kind == "scale" and first.measure == "exponent":
-        return f"The doses look as if they were per kg{unsure}"
-    if first.kind == "scale" and all(
-        one.kind == "scale" and one.group == first.group for one in first.alternatives
-    ):
+        whose = "" if first.group == ALL else f" of {first.group}"
+        return f"The doses{whose} look as if they were per kg{unsure}"
+    if first.kind == "scale" and all(one.kind == "scale" for one in first.alternatives):
         return f"The data of {place(first)} are off by a constant factor{unsure}"
     if _other_rivals(first):
         unsure = "; these data cannot tell it from its rivals."
@@ -277,7 +290,7 @@ def _without_the_model(result: ModelDiagnosis) -> Iterator[str]:
 def answer(result: ModelDiagnosis) -> Answer:
     plural = group_words(result.by)[1]
     details = [_told(lead, result) for lead in result.steps]
-    details += _without_the_model(result)
+    details += list(_as_stated(result)) or _without_the_model(result)
     left = result.findings_after if result.steps else result.findings
     for where in dict.fromkeys(one.where for one in left if one.flagged):
         for finding in most_telling((one for one in left if one.where == where), 1):

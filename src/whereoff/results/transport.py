@@ -69,4 +69,4 @@ class Noncompartmental:
     scaled_clearance: Number | None
     """The same over weight to the power 0.75."""
     proportionality: Proportionality | None = None
-    """Of all the doses of this group and route."""
+    """Of the doses of this group and route whose curves have a terminal phase."""

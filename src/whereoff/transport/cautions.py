@@ -6,7 +6,6 @@ from itertools import chain, compress
 import numpy as np
 
 from whereoff.comparison.units import likely_unit_factor
-from whereoff.model.structures import SATURATION
 from whereoff.results.findings import ALL
 from whereoff.results.leads import ModelLead
 from whereoff.results.model import LeftOut
@@ -17,6 +16,7 @@ from whereoff.transport.explain import Explained
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.leads import FEW_SUBJECTS
 from whereoff.transport.noncompartmental import NONCOMPARTMENTAL
+from whereoff.transport.reference import LARGEST_COMMON_FOLD
 from whereoff.transport.stepwise import MOST_STEPS
 
 
@@ -50,7 +50,15 @@ def of_explaining(explained: Explained) -> Iterator[Caution]:
     if explained.failure:
         yield Caution.of("refit_failed.free", ALL, error=explained.failure)
     if found := explained.together:
-        yield Caution.of("moves_together", found.group, names=found.parameters, fold=found.fold)
+        grouped = explained.freedom.grouped
+        yield Caution.of(
+            "moves_together",
+            found.group,
+            names=found.parameters,
+            fold=found.fold,
+            beyond=abs(np.log(found.fold)) > np.log(LARGEST_COMMON_FOLD),
+            absorbed=bool(grouped.is_absorbed[grouped.rows(found.group)].all()),
+        )
     for one in explained.tried:
         explanation = one.test.explanation
         if isinstance(one, FailedRefit) and not one.is_void:
@@ -122,29 +130,19 @@ def of_leave_out(
 
 
 def of_proportionality(
-    rows: list[Noncompartmental], leads: list[ModelLead], margin: float
+    seen: list[Noncompartmental], predicted: list[Noncompartmental], margin: float
 ) -> Iterator[Caution]:
-    """Areas that depart from the dose by the margin, and surely by more than 1.25-fold."""
-    explained = {
-        one.group for one in leads if one.power_of == "DOSE" or one.parameter == SATURATION
-    }
-    for row in rows:
-        found = row.proportionality
-        if (
-            found
-            and found.interval
-            and row.dose == found.doses[0]
-            and not explained & {row.group, ALL}
-        ):
-            power, low, high = (np.array([found.power, *found.interval]) - 1) * np.log(
-                found.doses[1] / row.dose
-            )
+    """Areas that depart from the dose by the margin, and surely 1.25-fold, beyond the model's."""
+    for row, theirs in zip(seen, predicted, strict=True):
+        found, expected = row.proportionality, theirs.proportionality
+        if found and found.interval and expected and row.dose == found.doses[0]:
+            reach = np.log(found.doses[1] / row.dose)
+            power, low, high = (np.array([found.power, *found.interval]) - expected.power) * reach
             if abs(power) > np.log(margin) and max(low, -high) > np.log(1.25):
                 yield Caution.of(
                     "not_proportional",
                     row.group,
                     route=row.route,
-                    power=found.power,
-                    interval=found.interval,
-                    doses=found.doses,
+                    found=found,
+                    expected=expected.power,
                 )

@@ -65,6 +65,9 @@ class _Grid:
             .index
         )
         last = pd.Series(since).groupby(grouped.group).transform("max").to_numpy()
+        # Repeated doses are followed over their interval, where the area is dose over clearance.
+        interval = grouped.of_last_dose(design.schedule.records["interval"])
+        last = np.where(interval > 0, interval / _TIMES[-1] * (1 - 1e-6), last)
         self.times = np.nan_to_num(last[first, None] * _TIMES)
         self.curve = np.repeat(np.arange(len(first)), len(_TIMES))
         start = design.time[first] - np.nan_to_num(since[first])

@@ -4,9 +4,10 @@ Such a factor is the same model as all clearances and volumes moving together. S
 against how drugs vary, and not against a model in which all else carries over.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cached_property
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -14,18 +15,19 @@ from scipy import special
 
 from whereoff.model.model import Model
 from whereoff.model.structures import DOSE_SCALE, with_scale
-from whereoff.results.findings import ALPHA
+from whereoff.results.findings import ALL, ALPHA
 from whereoff.results.leads import LeadMeasure
 from whereoff.runtime.arrays import Floats, logs_of
 from whereoff.transport.confirm import Rival
-from whereoff.transport.deviations import Deviations
 from whereoff.transport.explanations import ScaleError
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.likelihood import Likelihood
 from whereoff.transport.reference import CORRELATION, LARGEST_COMMON_FOLD, SCATTER_WEIGHTS, SCATTERS
+from whereoff.transport.rules import Rule
 from whereoff.transport.weights import CLOSE_ODDS, Shares
 
-_LOG_FACTORS = np.linspace(-np.log(1e7), np.log(1e7), 1601)
+_LOG_FACTORS = np.linspace(-np.log(1e7), np.log(1e7), 641)
+_BEYOND_DRUGS = np.log(LARGEST_COMMON_FOLD)
 _DOSING_EXPONENT = 0.85
 _DOSING_SDS, _DOSING_WEIGHTS = np.log([3.0, 20.0]), np.array([0.9, 0.1])
 """Total doses grow with weight to a power between 2/3 and 1. Species are mostly given doses within
@@ -35,18 +37,19 @@ _OTHER_SD = 1.0
 
 
 class DosePerKg(ScaleError):
-    """Doses per kg were taken as totals, in all groups."""
+    """Doses per kg were taken as totals, in one group or in all."""
 
     lies_between = True
 
     def _place(self) -> Iterator[str]:
+        yield from super()._place()
         yield "per kg"
 
     def direction(self, grouped: GroupedDesign) -> Floats:
-        return np.log(grouped.numbers["WT"])
+        return np.where(self.rows(grouped), np.log(grouped.numbers["WT"]), 0.0)
 
     def reach(self, grouped: GroupedDesign) -> float:
-        return float(np.ptp(self.direction(grouped)))
+        return float(np.ptp(grouped.means(self.direction(grouped))))
 
     def measure(self, model: Model, add: bool) -> LeadMeasure:
         return "exponent"
@@ -60,142 +63,155 @@ class DosePerKg(ScaleError):
 @dataclass(frozen=True)
 class DataFactor:
     explanation: ScaleError
-    log_odds: float
-    """For it, against a drug whose species merely differ."""
     size: Floats
     """Its coefficient, and the ends of an interval that allows for how drugs vary."""
     shift: Floats
     """What a coefficient of 1 does to those of the free fit."""
     rivals: tuple[Rival, ...] = ()
 
-    def allowed_for(self, likelihood: Likelihood) -> Likelihood:
-        free = 0 if isinstance(self.explanation, DosePerKg) else 100
-        return likelihood.beside(self.size[0] * self.shift, free * np.outer(self.shift, self.shift))
 
-
-def data_factor(
-    likelihood: Likelihood,
-    names: list[str],
-    directions: Mapping[str, Mapping[str, float]],
-    grouped: GroupedDesign,
-    shares: Shares,
-    suspects: list[str],
-) -> DataFactor | None:
-    """Return the factor that is likelier than none. A tie goes to the first of the `suspects`."""
-    if not directions:
-        return None
-    backgrounds = list(_backgrounds(likelihood, names, directions.get(DOSE_SCALE, {}), grouped))
-    candidates = [ScaleError(*pair) for pair in product(directions, suspects)]
-    per_kg = DosePerKg(DOSE_SCALE)
-    weighed = DOSE_SCALE in directions and "WT" in grouped.numbers
-    # Half of the weight goes to the one slip that all groups share.
-    priors = dict.fromkeys(candidates, shares.of_row(per_kg.row) / 2 / len(candidates))
-    if weighed and per_kg.reach(grouped) > np.log(LARGEST_COMMON_FOLD):
-        priors[per_kg] = shares.of_row(per_kg.row) / 2
-    found = []
-    for one, prior in priors.items():
-        powers = [directions[one.parameter].get(name, 0) for name in names]
-        shift = np.kron(powers, grouped.means(one.direction(grouped)))
-        found.append(_judged(one, shift, backgrounds, np.log(prior), grouped))
-    best = max(found, key=lambda one: round(one.log_odds, 1))
-    if best.log_odds < 0:
-        return None
-    rivals = []
-    for other in found:
-        gap, is_alike = other.log_odds - best.log_odds, np.allclose(other.shift, best.shift)
-        if other is not best and (is_alike or gap > -np.log(CLOSE_ODDS)):
-            rivals.append(Rival(other.explanation, float(np.exp(gap)), same=is_alike or gap > -0.1))
-    return replace(best, rivals=tuple(rivals))
-
-
-def _log_prior_of_doses(one: ScaleError, grouped: GroupedDesign, sizes: Floats) -> Floats:
-    """Return how plausible the doses are that each size implies."""
-    amounts = grouped.of_last_dose(grouped.problem.bound.design.schedule.records["amount"])
-    logs = pd.Series(logs_of(amounts)).groupby(grouped.group).mean()[grouped.groups].to_numpy()
-    if one.parameter != DOSE_SCALE or "WT" not in grouped.numbers or np.isnan(logs).any():
-        return 0 * sizes
-    logs = logs - _DOSING_EXPONENT * grouped.means(np.log(grouped.numbers["WT"]))
-    true = logs + sizes[:, None] * grouped.means(one.direction(grouped))
-    squares = len(logs) * true.var(axis=1, keepdims=True)
-    parts = -squares / 2 / _DOSING_SDS**2 - (len(logs) - 1) * np.log(_DOSING_SDS)
-    return special.logsumexp(parts, axis=1, b=_DOSING_WEIGHTS)
-
-
-def _backgrounds(
-    likelihood: Likelihood, names: list[str], together: Collection[str], grouped: GroupedDesign
-) -> Iterator[Likelihood]:
-    """Yield the likelihood of a factor in a drug whose species scatter by each usual size."""
-    own = np.isin(names, list(together))
-    shape = CORRELATION * np.outer(own, own) + (1 - CORRELATION) * np.diag(own)
-    for size, weight in zip(SCATTERS, SCATTER_WEIGHTS, strict=True):
-        covariance = size**2 * shape + _OTHER_SD**2 * np.diag(~own)
-        found = likelihood.beside(
-            0 * likelihood.score, np.kron(covariance, np.eye(len(grouped.groups)))
+def beside_factors(likelihood: Likelihood, factors: Iterable[DataFactor]) -> Likelihood:
+    """Return the likelihood of what is left. Only the size of a dose per kg is known."""
+    for one in factors:
+        variance = 0 if isinstance(one.explanation, DosePerKg) else 100
+        likelihood = likelihood.beside(
+            one.size[0] * one.shift, variance * np.outer(one.shift, one.shift)
         )
-        yield replace(found, constant=found.constant + np.log(weight))
+    return likelihood
 
 
-def _judged(
-    one: ScaleError,
-    shift: Floats,
-    backgrounds: list[Likelihood],
-    log_prior: float,
-    grouped: GroupedDesign,
-) -> DataFactor:
-    def log_likelihood(size: Floats) -> Floats:
-        parts = [
-            own.constant
-            + size * (own.score @ shift)
-            - size**2 * (shift @ own.information @ shift) / 2
-            for own in backgrounds
-        ]
-        return special.logsumexp(parts, axis=0) + _log_prior_of_doses(one, grouped, size)
-
-    none, whole = log_likelihood(np.array([0.0, 1.0]))
-    if isinstance(one, DosePerKg):
-        return DataFactor(one, whole - none + log_prior, np.ones(3), shift)
-    logs, beyond = log_likelihood(_LOG_FACTORS), np.abs(_LOG_FACTORS) > np.log(LARGEST_COMMON_FOLD)
-    size = np.interp([0.5, ALPHA / 2, 1 - ALPHA / 2], special.softmax(logs).cumsum(), _LOG_FACTORS)
-    odds = special.logsumexp(logs[beyond]) - np.log(beyond.sum()) - none + log_prior
-    return DataFactor(
-        one, odds if abs(size[0]) > np.log(LARGEST_COMMON_FOLD) else -np.inf, size, shift
-    )
+Slip = tuple[ScaleError, ...]
+"""One mistake. Two groups share it where one laboratory reported both."""
 
 
 @dataclass(frozen=True)
-class Together:
-    """A group whose clearances and volumes are all off the same way, as binding would make them."""
+class FactorSearch:
+    likelihood: Likelihood
+    names: list[str]
+    directions: Mapping[str, Mapping[str, float]]
+    rules: list[Rule]
+    """The measured properties that clearances and volumes may follow."""
+    grouped: GroupedDesign
+    shares: Shares
+    suspects: list[str]
+    """The groups. Where either of two may be off, the earlier is named."""
 
-    group: str
-    parameters: list[str]
-    fold: float
-    """The least of theirs, against the other groups."""
+    def found(self) -> list[DataFactor]:
+        """Return the factors that are likelier than none, each sized beside the others."""
+        factors: list[DataFactor] = []
+        while (
+            self.directions
+            and len(factors) < len(self.suspects) - 1
+            and (more := self._next(factors))
+        ):
+            factors += more
+        for _ in range(2 * (len(factors) > 1)):
+            for i, one in enumerate(factors):
+                others = self._backgrounds([*factors[:i], *factors[i + 1 :]])
+                factors[i] = replace(one, size=self._judged((one.explanation,), others)[1])
+        return factors
 
-
-def moving_together(
-    deviations: Deviations, direction: Mapping[str, float], led: Collection[str]
-) -> Together | None:
-    """Return the group that shows it most. The common part is at least half of each deviation."""
-    found = []
-    for group in deviations.groups:
-        apart = {
-            name: deviations.from_others(name, group)
-            for name in direction
-            if name in led and name in deviations.parameters
+    def _next(self, factors: list[DataFactor]) -> list[DataFactor]:
+        backgrounds, taken = self._backgrounds(factors), {one.explanation.group for one in factors}
+        priors = {
+            slip: prior for slip, prior in self._slips() if not taken & {one.group for one in slip}
         }
-        known = {name: -direction[name] * one for name, one in apart.items() if one is not None}
-        sure = {
-            n for n in direction if n in deviations.parameters and _is_sure(deviations, n, group)
-        }
-        if len(known) > 1 and sure <= {*known}:
-            logs = np.array(list(known.values()))
-            least = min(logs[:, 0], key=abs)
-            if (logs * least > 0).all() and abs(least) > np.abs(logs[:, 0]).max() / 2:
-                found.append(Together(group, list(known), float(np.exp(least))))
-    return max(found, key=lambda one: round(abs(np.log(one.fold)), 6), default=None)
+        judged = {slip: self._judged(slip, backgrounds) for slip in priors}
+        odds = {slip: judged[slip][0] + np.log(prior) for slip, prior in priors.items()}
+        best = max(odds, key=lambda slip: round(odds[slip], 1), default=None)
+        if best is None or odds[best] < 0:
+            return []
+        rivals = []
+        for slip in odds:
+            gap, is_alike = (
+                odds[slip] - odds[best],
+                np.allclose(self._shift(slip), self._shift(best)),
+            )
+            if is_alike or gap > -np.log(CLOSE_ODDS):
+                same = is_alike or gap > -0.1
+                rivals += [
+                    Rival(one, float(np.exp(gap)), same=same) for one in slip if one not in best
+                ]
+        return [
+            DataFactor(one, judged[best][1], self._shift((one,)), tuple(rivals)) for one in best
+        ]
 
+    def _slips(self) -> Iterator[tuple[Slip, float]]:
+        """Yield each with its prior. The kinds of slip have equal weights."""
+        pairs = list(combinations(self.suspects, 2)) if len(self.suspects) > 3 else []
+        kinds: list[list[Slip]] = [
+            [
+                tuple(ScaleError(name, group) for group in groups)
+                for name in self.directions
+                for groups in sets
+            ]
+            for sets in ([(group,) for group in self.suspects], pairs)
+        ]
+        if DOSE_SCALE in self.directions and "WT" in self.grouped.numbers:
+            for groups in ([ALL], self.suspects):
+                per_kg = (DosePerKg(DOSE_SCALE, group) for group in groups)
+                kinds.append([(one,) for one in per_kg if one.reach(self.grouped) > _BEYOND_DRUGS])
+        whole = self.shares.of_row(ScaleError("").row) / sum(map(bool, kinds))
+        return ((slip, whole / len(kind)) for kind in kinds for slip in kind)
 
-def _is_sure(deviations: Deviations, name: str, group: str) -> bool:
-    """Return whether its interval is narrower than 2-fold, so that it would have shown a move."""
-    found = deviations.from_others(name, group)
-    return found is not None and bool(found[2] - found[1] < np.log(2))
+    def _by_group(self, slip: Slip) -> Floats:
+        return np.sum([self.grouped.means(one.direction(self.grouped)) for one in slip], axis=0)
+
+    def _shift(self, slip: Slip) -> Floats:
+        powers = [self.directions[slip[0].parameter].get(name, 0) for name in self.names]
+        return np.kron(powers, self._by_group(slip))
+
+    def _backgrounds(self, factors: list[DataFactor]) -> list[Likelihood]:
+        """Return the likelihood of a further factor, in drugs that scatter by each usual size.
+
+        They scatter about the scaling, or as likely about a property that was measured.
+        """
+        own, n = (
+            np.isin(self.names, list(self.directions.get(DOSE_SCALE, {}))),
+            len(self.grouped.groups),
+        )
+        shape = CORRELATION * np.outer(own, own) + (1 - CORRELATION) * np.diag(own)
+        centres = [np.zeros(n), *(rule.expects(self.grouped).mean for rule in self.rules)]
+        likelihood, found = beside_factors(self.likelihood, factors), []
+        for centre, (size, weight) in product(centres, zip(SCATTERS, SCATTER_WEIGHTS, strict=True)):
+            covariance = np.kron(size**2 * shape + _OTHER_SD**2 * np.diag(~own), np.eye(n))
+            one = likelihood.beside(np.kron(own, centre), covariance)
+            found.append(replace(one, constant=one.constant + np.log(weight)))
+        return found
+
+    def _judged(self, slip: Slip, backgrounds: list[Likelihood]) -> tuple[float, Floats]:
+        """Return the log of its Bayes factor against none, and its size with an interval."""
+        shift, is_known = self._shift(slip), isinstance(slip[0], DosePerKg)
+        sizes = np.append(0, [1.0] if is_known else _LOG_FACTORS)
+        terms = [
+            (one.constant, one.score @ shift, -shift @ one.information @ shift / 2)
+            for one in backgrounds
+        ]
+        logs = np.logaddexp.reduce(np.array(terms) @ sizes ** np.arange(3)[:, None])
+        logs += self._log_prior_of_doses(slip, sizes)
+        if is_known:
+            return float(logs[1] - logs[0]), np.ones(3)
+        logs, beyond = logs[1:] - logs[0], np.abs(_LOG_FACTORS) > _BEYOND_DRUGS
+        chances = special.softmax(logs)
+        size = np.interp(
+            [0.5, ALPHA / 2, 1 - ALPHA / 2], chances.cumsum() - chances / 2, _LOG_FACTORS
+        )
+        evidence = np.logaddexp.reduce(logs[beyond]) - np.log(beyond.sum())
+        return evidence if abs(size[0]) > _BEYOND_DRUGS else -np.inf, size
+
+    @cached_property
+    def _log_doses(self) -> Floats:
+        """Each group's, less what is usual for its weight. NaN where either is not known."""
+        grouped = self.grouped
+        amounts = grouped.of_last_dose(grouped.problem.bound.design.schedule.records["amount"])
+        scaled = logs_of(amounts) - _DOSING_EXPONENT * np.log(grouped.numbers.get("WT", np.nan))
+        return pd.Series(scaled).groupby(grouped.group).mean()[grouped.groups].to_numpy()
+
+    def _log_prior_of_doses(self, slip: Slip, sizes: Floats) -> Floats:
+        """Return how plausible the doses are that each size implies."""
+        if slip[0].parameter != DOSE_SCALE or np.isnan(self._log_doses).any():
+            return 0 * sizes
+        true = self._log_doses + sizes[:, None] * self._by_group(slip)
+        squares, n = true.var(axis=1, keepdims=True) * true.shape[1], true.shape[1]
+        parts = -squares / 2 / _DOSING_SDS**2 - (n - 1) * np.log(_DOSING_SDS)
+        return np.logaddexp.reduce(parts + np.log(_DOSING_WEIGHTS), axis=1)

@@ -1,6 +1,6 @@
 """Each group's own value of each parameter, from the free fit, with their joint covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations, product
 
 import numpy as np
@@ -78,6 +78,17 @@ class Deviations:
             is_log,
             np.where(is_log, np.sign(natural[:, 0]), 1),
             np.maximum(inflation / np.maximum(known.sum(axis=1), 1), 1),
+        )
+
+    def less(self, names: list[str], shift: Floats, size: Floats) -> "Deviations":
+        """Return them without a shift of these parameters, whose `size` comes with an interval."""
+        whole = np.zeros(self.value.shape)
+        whole[[self.parameters.index(name) for name in names]] = shift.reshape(len(names), -1)
+        error = whole.ravel() * (size[2] - size[1]) / 2 / special.ndtri(1 - ALPHA / 2)
+        return replace(
+            self,
+            value=self.value - size[0] * whole,
+            covariance=self.covariance + np.outer(error, error),
         )
 
     def contrast(self, parameter: str, weights: Floats, alpha: float = ALPHA) -> Floats:

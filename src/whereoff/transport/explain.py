@@ -27,7 +27,7 @@ from whereoff.runtime.progress import announce
 from whereoff.transport.between import Patterns
 from whereoff.transport.confirm import FailedRefit, Refit, Rival, appraised, revised
 from whereoff.transport.consequence import consequences
-from whereoff.transport.data_factors import DataFactor, Together, data_factor, moving_together
+from whereoff.transport.data_factors import DataFactor, FactorSearch, beside_factors
 from whereoff.transport.deviations import Deviations, freed_parameters
 from whereoff.transport.explanations import (
     Condition,
@@ -45,9 +45,10 @@ from whereoff.transport.free_fit import Freedom, coefficient_name, free_fit, sca
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.likelihood import Likelihood
 from whereoff.transport.null_distribution import NullDistribution
-from whereoff.transport.rules import Differs, Exponent, between_groups
+from whereoff.transport.rules import Differs, Exponent, Rule, between_groups
 from whereoff.transport.screen import IMITATED, ScoreTest, Screen, screen
 from whereoff.transport.stepwise import Stepwise
+from whereoff.transport.together import Together, moving_together
 from whereoff.transport.weights import BETWEEN_GROUPS, Shares
 
 
@@ -140,7 +141,7 @@ def explain(shared: Fit, grouped: GroupedDesign) -> Explained:
         [leads[i] for i in order],
         [sizes[i] for i in order],
         {one.explanation: one for one in work.factors},
-        None if work.factors else work.together,
+        work.together,
         work.given_screen,
         failed,
     )
@@ -176,8 +177,11 @@ class _Between:
         linear, self.names = self.free.linearised(), freed_parameters(self.free, grouped)
         self.deviations = Deviations.of(linear, freedom)
         self.directions = scale_directions(linear, grouped, freedom.units)
-        self.factors: list[DataFactor] = []
-        likelihood = self._beside_factors(Likelihood.of(linear, freedom, self.deviations))
+        likelihood = Likelihood.of(linear, freedom, self.deviations)
+        self.factors = self._factors(likelihood)
+        likelihood = beside_factors(likelihood, self.factors)
+        for factor in self.factors:
+            self.deviations = self.deviations.less(self.names, factor.shift, factor.size)
         self.kept = [one for one in within.held if not self._is_off_with_a_factor(one.explanation)]
         self.model = revised(shared.model, grouped, (one.test for one in self.kept))
         self.model = revised(self.model, grouped, map(self._test_of_factor, self.factors))
@@ -207,7 +211,7 @@ class _Between:
         listed = between_groups(self.model, self.grouped, names)
         return [one for one in listed if isinstance(one, (GroupEffect, FixedValue, *further))]
 
-    def _beside_factors(self, likelihood: Likelihood) -> Likelihood:
+    def _factors(self, likelihood: Likelihood) -> list[DataFactor]:
         deviations, space = self.deviations, self.shared.space
         stated = {
             e.parameter: e.start
@@ -223,15 +227,10 @@ class _Between:
         suspects = [
             self.grouped.groups[j] for j in np.argsort(-gaps * np.ones(len(self.grouped.groups)))
         ]
-        for _ in self.grouped.groups[1:]:
-            found = data_factor(
-                likelihood, self.names, self.directions, self.grouped, self.shares, suspects
-            )
-            if found is None or any(found.explanation == one.explanation for one in self.factors):
-                break
-            self.factors.append(found)
-            likelihood = found.allowed_for(likelihood)
-        return likelihood
+        listed = between_groups(self.shared.model, self.grouped, self.names)
+        rules = {one.power_of: one for one in listed if type(one) is Rule and one.power == 1}
+        known = self.names, self.directions, list(rules.values()), self.grouped, self.shares
+        return FactorSearch(likelihood, *known, suspects).found()
 
     def _is_off_with_a_factor(self, one: Explanation) -> bool:
         """An additive error is in the data's unit, and the factor brings its own."""
@@ -348,7 +347,12 @@ class _Between:
 
     @cached_property
     def together(self) -> Together | None:
-        led = {one.explanation.parameter for one in self.steps.held}
+        led = {
+            one.explanation.parameter
+            for one in self.steps.held
+            if not isinstance(one.explanation, Rule)
+        }
+        led |= {*self.deviations.parameters} - {*self.names}
         return moving_together(self.deviations, self.directions.get(DOSE_SCALE, {}), led)
 
     def _scales_like(self, one: Explanation) -> Iterator[Rival]:

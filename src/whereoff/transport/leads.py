@@ -169,6 +169,7 @@ def _strength(views: list[View], subjects: int, contested: bool) -> Strength:
     contradicted = any(view.name == NONCOMPARTMENTAL and view.agrees is False for view in views)
     if subjects < FEW_SUBJECTS or disagree > agree or contradicted:
         return "weak"
+    contested |= any(view.name == "sensitivity" and view.agrees is False for view in views)
     return "strong" if agree >= max(4, 2 * disagree) and not contested else "moderate"
 
 

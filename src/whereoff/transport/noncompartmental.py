@@ -7,11 +7,11 @@ from scipy import special
 from whereoff.comparison.nca import PooledSamples, dose_levels, dose_power
 from whereoff.engine.records import DOSE
 from whereoff.engine.simulation import typical
+from whereoff.estimation import Fit
 from whereoff.model.anatomy import Anatomy
 from whereoff.results.leads import View
 from whereoff.results.reasons import Reason
 from whereoff.results.transport import Noncompartmental, Proportionality
-from whereoff.runtime.arrays import Floats
 from whereoff.transport.confirm import Refit
 from whereoff.transport.grouped_design import GroupedDesign
 
@@ -59,7 +59,9 @@ def samples_of(grouped: GroupedDesign) -> pd.DataFrame:
     return table.assign(level=levels)
 
 
-def noncompartmental(samples: pd.DataFrame, has_weights: bool) -> list[Noncompartmental]:
+def noncompartmental(
+    samples: pd.DataFrame, has_weights: bool, with_errors: bool = True
+) -> list[Noncompartmental]:
     """Return the values by group, route and dose."""
     found = []
     for (group, route), own in samples.groupby(_CELL[:2], sort=False):
@@ -71,10 +73,10 @@ def noncompartmental(samples: pd.DataFrame, has_weights: bool) -> list[Noncompar
         )
         areas, (errors, df) = (
             np.array([c.auc for c in curves]),
-            np.transpose([p.log_auc_error() for p in pooled]),
+            np.transpose([p.log_auc_error() if with_errors else (np.nan, 0) for p in pooled]),
         )
         proportionality = None
-        if (known := np.isfinite(areas)).sum() > 1:
+        if (known := np.isfinite([c.half_life for c in curves])).sum() > 1:
             per_weight = np.array([c.amount / c.weight for c in curves])
             power, half = dose_power(per_weight[known], areas[known], errors[known], df[known])
             ends = (power - half, power + half) if np.isfinite(half) else None
@@ -119,10 +121,10 @@ def noncompartmental_view(
     strata = [] if one.lies_between or one.is_of_a_group else ["group"]
     strata += [] if one.within and one.within[0] == "ROUTE" else ["route"]
     samples = samples.assign(part=one.rows(grouped)[samples.index], stratum=0)
-    predicted = [typical(fit.problem.bound, fit.truth)[0] for fit in (lead.before, lead.fitted)]
+    predicted = [as_predicted(samples, fit) for fit in (lead.before, lead.fitted)]
     rows = []
     for _, cell in samples.groupby([*_CELL, "part"]):
-        versions = [cell, *(_as_if(cell, own[cell.index]) for own in predicted)]
+        versions = [cell, *(own.loc[cell.index] for own in predicted)]
         curves = [PooledSamples(version).curve() for version in versions]
         values = np.log(
             [[curve.auc * (1 - np.nan_to_num(curve.extrapolated)), curve.cmax] for curve in curves]
@@ -157,6 +159,7 @@ def noncompartmental_view(
 NONCOMPARTMENTAL = "noncompartmental"
 
 
-def _as_if(cell: pd.DataFrame, predicted: Floats) -> pd.DataFrame:
-    """Where a value is censored it stays so, and the curves then end at the same time."""
-    return cell.assign(conc=np.where(cell["censored"], cell["conc"], np.maximum(predicted, 1e-300)))
+def as_predicted(samples: pd.DataFrame, fitted: Fit) -> pd.DataFrame:
+    """Return them with typical predictions. A censored value stays, so the curves end alike."""
+    predicted = np.maximum(typical(fitted.problem.bound, fitted.truth)[0][samples.index], 1e-300)
+    return samples.assign(conc=np.where(samples["censored"], samples["conc"], predicted))

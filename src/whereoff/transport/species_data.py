@@ -1,6 +1,7 @@
 """Properties that were measured in each species, from a table into the model."""
 
 import math
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -19,6 +20,13 @@ from whereoff.transport.rules import ERROR_SUFFIX
 
 _ROUNDING = 0.05
 """Two statements of one value may be rounded differently."""
+
+
+_ERROR = re.compile(r"[_ .](SE|SEM|SD)$")
+_NO_VALUE = re.compile(
+    r"^(PPB|BOUND|SE|SEM|SD)$|(^|[_ .])(CV|RSE|CI\d*|LOW(ER)?|HIGH|UPPER|MIN|MAX|N)$"
+)
+_NUMBER_AND_MORE = re.compile(r"\s*([<>~]\s*[\d.]|[\d.]+\s*(\u00b1|\+/?-|\())")
 
 
 def with_species_data(model: Model, table: Dataset) -> Model:
@@ -46,17 +54,27 @@ def with_species_data(model: Model, table: Dataset) -> Model:
 
 
 def measured_columns(table: Dataset) -> list[str]:
-    """Return the columns with any number in them. The others are notes, or give units."""
-    bare = {
-        name: split_units(table, name)[0] for name in table.columns if name != table.find("SPECIES")
-    }
-    return [n for n, own in bare.items() if np.isfinite(own.numbers_where_possible(n)).any()]
+    """Return the columns that mean to give numbers. The others are notes, units or counts."""
+    found = []
+    for name in table.columns:
+        key = column_key(split_unit(name)[0])
+        if name == table.find("SPECIES") or key == "N":
+            continue
+        has_number = np.isfinite(split_units(table, name)[0].numbers_where_possible(name)).any()
+        if has_number or any(_NUMBER_AND_MORE.match(str(cell)) for cell in table.cells(name)):
+            if _NO_VALUE.search(key):
+                raise InputError(
+                    f"{table.name} has {name}, which is neither a property nor its error. Give an "
+                    "unbound fraction as FU, and its error as FU_SE, or as FU_SD with N."
+                )
+            found.append(name)
+    return found
 
 
 def _name(model: Model, column: str) -> str:
     """As the model spells it, if it does."""
     key = column_key(split_unit(column)[0])
-    base, suffix = key.removesuffix(ERROR_SUFFIX), ERROR_SUFFIX * key.endswith(ERROR_SUFFIX)
+    base, suffix = _ERROR.sub("", key), ERROR_SUFFIX * bool(_ERROR.search(key))
     known = [*model.covariates, *model.spec.parameters, *model.spec.species_data]
     return next((name for name in known if column_key(name) == base), base) + suffix
 
@@ -86,6 +104,9 @@ def _values(model: Model, table: Dataset, column: str) -> Floats:
         if factor is None and unit != target:
             table.refuse(units == unit, column, f"in {unit}, which does not convert to {target}.")
         values[units == unit] *= factor or 1
+    if is_error and column_key(split_unit(column)[0]).endswith("SD") and table.has("N"):
+        table.refuse(given & ~(table.numbers("N") >= 1), "N", "but an SD needs its count.")
+        values /= np.sqrt(table.numbers("N"))
     table.refuse((values < 0) & is_error, column, "but a standard error is not negative.")
     if column_key(name) == "FU" and not is_error:
         why = (

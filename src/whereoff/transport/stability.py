@@ -70,7 +70,11 @@ def _again(first: Refit, grouped: GroupedDesign, variant: tuple[str, Reason, Mod
     names = [one.explanation for one in leads[:1]] + [
         r.explanation for one in leads[:1] for r in one.rivals if r.same
     ]
-    if first.explanation in names:
+    # One culprit, none, or a rule: each says that this parameter does not carry over.
+    own_name = first.explanation.parameter if first.explanation.lies_between else None
+    if first.explanation in names or any(
+        one.lies_between and one.parameter == own_name for one in names
+    ):
         return Sensitivity(kind, change, True)
     return Sensitivity(
         kind,

@@ -20,6 +20,7 @@ from whereoff.results.model import (
 from whereoff.results.provenance import Provenance
 from whereoff.results.reasons import Caution, Reason
 from whereoff.results.species import SpeciesDiagnosis
+from whereoff.results.transport import Noncompartmental
 from whereoff.runtime.failures import FAILURES, failure
 from whereoff.runtime.jobs import parallel_map
 from whereoff.runtime.progress import announce
@@ -36,7 +37,12 @@ from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.leads import as_finding, lead, size_of
 from whereoff.transport.leave_out import leave_out
 from whereoff.transport.new_design import new_design
-from whereoff.transport.noncompartmental import noncompartmental, noncompartmental_view, samples_of
+from whereoff.transport.noncompartmental import (
+    as_predicted,
+    noncompartmental,
+    noncompartmental_view,
+    samples_of,
+)
 from whereoff.transport.prediction import predict
 from whereoff.transport.rules import ERROR_SUFFIX, Rule
 from whereoff.transport.sensitivity import sensitivity
@@ -153,6 +159,11 @@ class _Diagnosis:
         return predict(self.new, explained.base_fit, self.grouped, summaries, self.options.seed)
 
     @cached_property
+    def predicted_nca(self) -> list[Noncompartmental]:
+        """Of the typical predictions with every lead, at the times of the data."""
+        return noncompartmental(as_predicted(self.samples, self.explained.final_fit), False, False)
+
+    @cached_property
     def revised(self) -> str | Caution | None:
         try:
             fitted = self.explained.revised_fit()
@@ -190,7 +201,6 @@ class _Diagnosis:
         flagged = bool(steps) or any(one.flagged for one in remaining.findings)
         gaps = [one for one in plain.not_assessed if one.code != "not_assessed.parameter"]
         gaps += [Reason("not_assessed.nca")] if self.samples.empty else []
-        gaps += _unused_properties(grouped)
         if other.missing:
             gaps.append(Reason("not_assessed.views", views=other.missing, quick=self.quick))
         leads = [*named, *self._unexplained(named)]
@@ -266,7 +276,8 @@ class _Diagnosis:
                 plural,
                 Anatomy(self.fit.model, self.grouped.dosed).clearance,
             ),
-            *cautions.of_proportionality(self.nca, leads, self.options.margin),
+            *cautions.of_proportionality(self.nca, self.predicted_nca, self.options.margin),
+            *_unused_properties(self.grouped),
             *cautions.of_leave_out(other.left_out, leads, self.options.margin),
             *cautions.of_design(self.explained, self.grouped, word),
             *self.fit.cautions(),
@@ -284,7 +295,7 @@ class _Diagnosis:
         return list(dict.fromkeys(found))
 
 
-def _unused_properties(grouped: GroupedDesign) -> Iterator[Reason]:
+def _unused_properties(grouped: GroupedDesign) -> Iterator[Caution]:
     """Yield the measured properties that could be no rule."""
     for name in (
         grouped.problem.bound.model.spec.species_data if "SPECIES" in grouped.labels else ()
@@ -293,4 +304,4 @@ def _unused_properties(grouped: GroupedDesign) -> Iterator[Reason]:
             not name.endswith(ERROR_SUFFIX)
             and not (Rule("", ALL, None, name).column(grouped) > 0).all()
         ):
-            yield Reason("not_assessed.property", name=name)
+            yield Caution.of("property_unused", ALL, name=name)

@@ -10,7 +10,7 @@ from benchmarks import pk, transport_cases
 from tests.helpers import ORAL, design, nearly_covers, places
 from whereoff.model.model import library, read_model
 from whereoff.model.spec import Parameter
-from whereoff.model.structures import STRUCTURES, NotApplicableError, rewrite
+from whereoff.model.structures import STRUCTURES, NotApplicableError, rewrite, scales
 from whereoff.model.writing import with_values
 
 GROUPS = np.repeat(["mouse", "rat", "dog", "monkey"], 5)
@@ -159,8 +159,11 @@ def test_every_probe_of_a_ready_model_parses_or_says_why_not(tmp_path, name):
         except NotApplicableError as error:
             assert str(error).startswith(("no ", "the "))
             continue
-        new = set(model.revised(equations=found.equations).covariates) - set(model.covariates)
+        stepped = model.revised(equations=found.equations)
+        new = set(stepped.covariates) - set(model.covariates)
         assert new == {*found.parameters, 'SPECIES=a "b"'}
+        # Further explanations are screened on the model with this step.
+        assert scales(stepped, model.states[:1]) == scales(model, model.states[:1])
 
 
 def test_effects_may_add_be_powers_or_scale_an_error(model_file):

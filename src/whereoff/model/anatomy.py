@@ -153,6 +153,8 @@ class Anatomy:
                 return self._is_linear(left, states)
             case ast.BinOp(left, ast.Mult(), right) if self.is_constant(left):
                 return self._is_linear(right, states)
+            case ast.Call(ast.Name("ifelse"), [test, *sides]) if self.is_constant(test):
+                return all(self._is_linear(side, states) for side in sides)
         return False
 
 

@@ -8,7 +8,15 @@ from benchmarks.tables import ROOT, with_row
 from whereoff import resuming
 
 PAGES = {
-    "validation": ("drugs", "transport", "stages", "error_rates", "censoring", "coverage"),
+    "validation": (
+        "drugs",
+        "prediction",
+        "transport",
+        "stages",
+        "error_rates",
+        "censoring",
+        "coverage",
+    ),
     # A child's peak memory is never less than its parent's, so scaling comes first.
     "performance": ("scaling", "peers", "reading"),
 }

@@ -5,7 +5,7 @@ What they do not list, such as absorption, varies between species at random.
 """
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -61,12 +61,13 @@ def drugs(set_aside):
     )
     wide = table.pivot(index="DRUG", columns="SPECIES", values=["CL", "V"]).dropna()
     aside = np.array([zlib.crc32(name.encode()) % 3 == 0 for name in wide.index])
-    return wide[aside == set_aside]
+    return wide if set_aside is None else wide[aside == set_aside]
 
 
-def _species_values(rng, design, set_aside):
+def _species_values(rng, design, set_aside, drug):
     table = drugs(set_aside)
     own, other = (table.iloc[i].unstack(0) for i in rng.choice(len(table), 2, replace=False))
+    own = table.loc[drug].unstack(0) if drug else own
     # No mouse is listed. It departs from this drug's mean as another drug's rat does from its own.
     own.loc["mouse"] = own.mean() + other.loc["rat"] - other.mean()
     values = np.exp(own.loc[list(design.species)])
@@ -136,9 +137,11 @@ def _observed(rng, design, who, values, times, cl_fold):
     return np.array(found)
 
 
-def study(rng, design, set_aside, fault=None):
-    """`fault` is dose, sex, binding, unit or per kg."""
-    values, half_life = _species_values(rng, design, set_aside)
+def study(rng, design, set_aside, fault=None, drug=None, unstudied=()):
+    """`fault` is dose, sex, binding, unit or per kg. `unstudied` species are only in the truth."""
+    everyone = replace(design, species=(*design.species, *unstudied))
+    truth, half_life = _species_values(rng, everyone, set_aside, drug)
+    values = truth.drop(index=list(unstudied)) if unstudied else truth
     culprit, sign = str(rng.choice(design.species)), rng.choice([-1.0, 1.0])
     who = _subjects(rng, design, culprit if fault in ("dose", "sex") else None)
     inside, cl_fold, right, measured = who["SPECIES"] == culprit, 1.0, (), None
@@ -173,7 +176,7 @@ def study(rng, design, set_aside, fault=None):
     elif fault == "per kg":
         data["AMT"] /= data["WT"]
         right = ("dose scale (per kg)",)
-    return Study(data, _model(rng, design, values), values, right, measured)
+    return Study(data, _model(rng, design, values), truth, right, measured)
 
 
 def _table(design, who, times, seen):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from whereoff.api.fitting import FitResult, fit
     from whereoff.api.models import copy_model
     from whereoff.api.power import PowerResult, power
+    from whereoff.api.prediction import PredictResult, predict
     from whereoff.api.read import ReadResult, read
     from whereoff.api.simulation import SimulationResult, simulate
     from whereoff.api.species import SpeciesResult, diagnose_species
@@ -29,6 +30,7 @@ __all__ = [
     "InputError",
     "ModelResult",
     "PowerResult",
+    "PredictResult",
     "ReadResult",
     "SimulationResult",
     "SpeciesResult",
@@ -41,6 +43,7 @@ __all__ = [
     "init",
     "on_cluster",
     "power",
+    "predict",
     "read",
     "resuming",
     "simulate",
@@ -52,6 +55,7 @@ _MODULES = {
     "fitting": ("FitResult", "fit"),
     "models": ("copy_model",),
     "power": ("PowerResult", "power"),
+    "prediction": ("PredictResult", "predict"),
     "read": ("ReadResult", "read"),
     "simulation": ("SimulationResult", "simulate"),
     "species": ("SpeciesResult", "diagnose_species"),

@@ -176,10 +176,9 @@ def test_a_heading_that_contradicts_the_model_is_converted(file):
 
 def test_weights_in_grams_give_the_right_human_peak():
     folder = CASES / "stated-units-ignored"
-    result = whereoff.diagnose_species(
-        folder / "wt_g.csv", model=folder / "model.toml", quick=True, predict={"WT": 70, "AMT": 100}
-    )
-    assert result.to_dict()["prediction"]["summaries"][0]["value"] == pytest.approx(0.96, rel=0.02)
+    given = {"WT": 70, "AMT": 100}
+    result = whereoff.predict(folder / "wt_g.csv", folder / "model.toml", given, reference="none")
+    assert result.results.predictions[0].summaries[0].value == pytest.approx(0.96, rel=0.02)
 
 
 def test_an_interval_follows_its_own_files_time():

@@ -1,16 +1,13 @@
-"""Each value given to --predict is used or refused. The data are simulated."""
+"""Each value given to --for is used or refused. The data are simulated."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import whereoff
-from tests.conftest import ROOT
 from tests.helpers import ORAL
 from whereoff.estimation import Fit
 
-CASE = ROOT / "tests/cases/prediction/per-species-fu"
-WEEK = {"WT": 70, "AMT": 100, "ROUTE": "po", "II": 24, "ADDL": 6, "TIME": 168, "CLINT": 2}
 WEIGHTS = {"mouse": 0.025, "rat": 0.25, "dog": 10.0}
 BINDING = {"mouse": 0.4, "rat": 0.2, "dog": 0.1}
 PARAMETERS = """[parameters]
@@ -62,28 +59,18 @@ def predicted(model_file):
         given = {name: value for name, value in (HUMAN | changes).items() if value is not None}
         model = model_file(f"CL = FU * CLU\n{ORAL}", text)
         data = study() if data is None else data
-        result = whereoff.diagnose_species(data, model=model, quick=True, predict=given)
-        return result.to_dict()["prediction"]
+        result = whereoff.predict(data, model, given, reference="none")
+        return result.to_dict()["predictions"][0]
 
     return run
 
 
 def peak_and_area(prediction):
-    return [one["value"] for one in prediction["summaries"]]
+    return [one["value"] for one in prediction["summaries"][:2]]
 
 
 def parameter(prediction, name):
     return next(one for one in prediction["parameters"] if one["name"] == name)
-
-
-@pytest.mark.parametrize(("model", "more"), [("model_nohuman", {"FU": 0.02}), ("model", {})])
-def test_the_human_unbound_fraction_is_used(model, more):
-    found = whereoff.diagnose_species(
-        CASE / "data.csv", model=CASE / f"{model}.toml", quick=True, predict=WEEK | more
-    ).to_dict()["prediction"]
-    assert parameter(found, "FU")["value"] == pytest.approx(0.02)
-    assert peak_and_area(found) == pytest.approx([6.9, 770], rel=0.01)
-    assert all(one["interval"] for one in found["summaries"])
 
 
 @pytest.mark.parametrize(
@@ -91,6 +78,8 @@ def test_the_human_unbound_fraction_is_used(model, more):
     [
         ({}, [], 2, CLEARANCE),
         ({"fu": "0.1"}, [], 2, 2 * CLEARANCE),
+        ({"CLU": "100 L/h"}, [], 2, 5),
+        ({"V": "0.5 L/kg"}, [], 4, CLEARANCE),
         ({"SPECIES": "Dog"}, [], 2, 2 * CLEARANCE),
         ({"WT": "70000g", "AMT": "0.14 g", "TIME": "6 weeks"}, [], 2, CLEARANCE),
         ({"WT": None, "Weight (g)": 70000, "AMT": "2mg/kg"}, [], 2, CLEARANCE),
@@ -159,7 +148,7 @@ def test_a_label_that_turns_out_not_to_matter_is_named(predicted):
         ({"NOTE": 1}, [], "NOTE, which the model does not use"),
         ({"BSA": 1.8}, [], "neither the model nor the dose depends on"),
         ({"CL": 3}, [], "the equations work out"),
-        ({"CLU": 3}, [], "scales with weight"),
+        ({"CLU": 3, "WT": None}, [], "WT"),
         ({"FU": -1}, [], "not positive"),
         ({"weight": 80}, [], "both WT and weight"),
         ({"SEX": "female"}, [], "SEX female, which neither the data nor the model have"),

@@ -29,17 +29,23 @@ from whereoff.species.endpoints import split_endpoints
 from whereoff.species.options import Options
 from whereoff.species.with_model.checks import checked
 from whereoff.species.with_model.inputs import grouped_design
+from whereoff.transport.prediction.learning import PastDrugs, learn
+from whereoff.transport.prediction.references import Disposition
+from whereoff.transport.prediction.species_table import past_drugs
 from whereoff.transport.species_data import with_species_data
 from whereoff.transport.transport_table import deviation_rows
 
 __all__ = [
+    "Disposition",
     "Planted",
     "chain_scored",
     "decide_chain",
     "decide_model",
     "decide_species",
+    "learn",
     "one_blas_thread",
     "parallel_map",
+    "read_past_drugs",
     "read_replicates",
     "score_model",
     "species_case",
@@ -122,3 +128,7 @@ def read_replicates(data: Path, simulations: Path) -> list[Floats | None]:
     """Return each endpoint's replicates, matched to its rows."""
     split = split_endpoints(load(data).table, load_replicates(simulations), Options())
     return [one.replicates for one in split.endpoints]
+
+
+def read_past_drugs(path: Path) -> PastDrugs:
+    return past_drugs(load(path).table)

@@ -8,6 +8,7 @@ from typing import cast
 
 from whereoff.dataset.checks import check_dataset
 from whereoff.dataset.dataset import Dataset
+from whereoff.dataset.rescaling import Wanted
 from whereoff.dataset.subjects import IdRule
 from whereoff.engine.checks import check_rows
 from whereoff.engine.design import classify
@@ -15,7 +16,10 @@ from whereoff.engine.inputs import OfModels, with_one_clock
 from whereoff.model.model import Model, read_model
 from whereoff.readers.contents import Hints
 from whereoff.readers.load import Input, load
+from whereoff.results.provenance import Source
 from whereoff.runtime.errors import InputError
+from whereoff.transport.prediction.references import NO_REFERENCE, Reference
+from whereoff.transport.prediction.species_table import past_drugs
 from whereoff.transport.species_data import check_against, with_species_data
 
 
@@ -42,3 +46,10 @@ def read_inputs(
         table = replace(table, joined=(*table.joined, *measured.sources({})))
     check_rows(classify(table, found, rule), found)
     return table, found, rule
+
+
+def read_reference(reference: "Input | None") -> tuple[Reference, list[Source]]:
+    if reference is None or (isinstance(reference, str) and reference.casefold() == NO_REFERENCE):
+        return Reference(name=None if reference is None else NO_REFERENCE), []
+    table = load(reference, "the reference", Hints(wanted=Wanted())).table
+    return Reference(past_drugs(table), table.name), table.sources({})

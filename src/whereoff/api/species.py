@@ -54,6 +54,7 @@ def diagnose_species(
     *,
     predict: Mapping[str, object] | None = None,
     species_data: "Input | None" = None,
+    reference: "Input | None" = None,
     dataset: str | PathLike[str] | None = None,
     calibrate: int | None = None,
     by: str = "SPECIES",
@@ -92,6 +93,8 @@ def diagnose_species(
         A species without data, as in ``{"WT": 70, "AMT": 100}``.
     species_data : path or DataFrame, optional
         SPECIES, and a column for each property that was measured in them, such as FU.
+    reference : path, DataFrame or "none", optional
+        For `predict`: your own past drugs, to learn the variation between species from.
     dataset : path, optional
         The data of a run, where they do not lie beside its results.
     calibrate : int, optional
@@ -156,6 +159,8 @@ def diagnose_species(
         accept=accept,
         checks=checks or {},
     )
+    if reference is not None and predict is None:
+        raise InputError("--reference is that of a prediction. Ask for one with --predict.")
     if model is not None:
         if simulations is not None or dataset is not None:
             raise InputError(
@@ -163,7 +168,9 @@ def diagnose_species(
             )
         from whereoff.api.species_with_model import diagnose_model  # Tables alone need no compiler.
 
-        return diagnose_model(data, model, options, quick, predict, calibrate, species_data)
+        return diagnose_model(
+            data, model, options, quick, predict, calibrate, species_data, reference
+        )
     for name, given in {
         "quick": quick or None,
         "predict": predict,

@@ -7,7 +7,7 @@ from os import PathLike
 import pandas as pd
 
 from whereoff.api.fitting import FitResult
-from whereoff.api.inputs import read_inputs
+from whereoff.api.inputs import read_inputs, read_reference
 from whereoff.api.species import SpeciesResult
 from whereoff.estimation import Fit
 from whereoff.planning import species_power
@@ -27,6 +27,7 @@ from whereoff.runtime.partial import offer
 from whereoff.species.options import Options
 from whereoff.species.with_model.diagnosis import diagnose
 from whereoff.species.with_model.inputs import grouped_design
+from whereoff.transport.prediction.predictor import Request
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,6 +69,7 @@ def diagnose_model(
     predict: Mapping[str, object] | None,
     calibrate: int | None,
     species_data: "Input | None",
+    reference: "Input | None",
 ) -> ModelResult:
     for name in ("scale", "outcome", "posterior"):
         if getattr(options, name):
@@ -80,13 +82,15 @@ def diagnose_model(
     grouped = grouped_design(table, stated, options)
     settings = options.settings() | {"quick": quick, "predict": predict}
     sources = [*table.sources(grouped.problem.bound.design.rows.dropped()), stated.source]
-    provenance = Provenance(sources, options.seed, settings)
+    learnt, more = read_reference(reference)
+    request = None if predict is None else Request([predict], grouped, learnt, "--predict")
+    provenance = Provenance([*sources, *more], options.seed, settings)
 
     def keep(so_far: Callable[[], ModelDiagnosis], fit: Fit) -> None:
         offer(lambda: ModelResult(so_far(), FitResult.of(fit, provenance, options.seed)))
 
     with one_blas_thread():
-        found, fit, explained = diagnose(grouped, options, quick, predict, provenance, keep)
+        found, fit, explained = diagnose(grouped, options, quick, request, provenance, keep)
     fitted = FitResult.of(fit, provenance, options.seed)
     if calibrate is None:
         return ModelResult(found, fitted)

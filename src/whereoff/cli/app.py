@@ -20,7 +20,15 @@ app = typer.Typer(
 )
 for command in (
     *(diagnoses.demo, tools.init, diagnoses.species, diagnoses.chain, diagnoses.estimates),
-    *(diagnoses.power, diagnoses.compare, tools.fit, tools.simulate, tools.models, tools.read),
+    *(
+        diagnoses.predict,
+        diagnoses.power,
+        diagnoses.compare,
+        tools.fit,
+        tools.simulate,
+        tools.models,
+        tools.read,
+    ),
     tools.schema,
 ):
     app.command()(command)

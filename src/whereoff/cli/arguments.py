@@ -77,3 +77,12 @@ def by_endpoint(option: str, given: list[str] | None, numeric: bool = False) -> 
 SpeciesData = Annotated[
     str | None, Option(metavar="FILE", help="Properties measured in each species, such as FU.")
 ]
+
+
+ReferenceDrugs = Annotated[
+    str | None,
+    Option("--reference", metavar="FILE|none", help="Past drugs to learn how species vary from."),
+]
+Units = Annotated[
+    list[str] | None, Option(metavar="COLUMN=UNIT", help="A column's unit, as in TIME=min.")
+]

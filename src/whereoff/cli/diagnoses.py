@@ -21,8 +21,10 @@ from whereoff.cli.arguments import (
     Margin,
     Out,
     Question,
+    ReferenceDrugs,
     Seed,
     SpeciesData,
+    Units,
     Within,
     Word,
     by_endpoint,
@@ -71,13 +73,12 @@ def species(
         Option(metavar="COLUMN=VALUE", help="Predict a species with no data: WT=70, AMT=100, ..."),
     ] = None,
     species_data: SpeciesData = None,
+    reference: ReferenceDrugs = None,
     held_out: HeldOut = False,
     by: By = "SPECIES",
     within: Within = None,
     column: Columns = None,
-    unit: Annotated[
-        list[str] | None, Option(metavar="COLUMN=UNIT", help="A column's unit, as in TIME=min.")
-    ] = None,
+    unit: Units = None,
     scale: Annotated[
         list[str] | None,
         Option(
@@ -150,11 +151,59 @@ def species(
             accept=cast(Any, accept or []),
             calibrate=calibrate,
             species_data=species_data,
+            reference=reference,
         )
         report = write(result)
     show(result, report)
     if fail_on_misfit and result.results.verdict == "misfit":
         raise Exit(MISFIT)
+
+
+def predict(
+    data: Annotated[list[str], Argument(help="A dataset; or a table of SPECIES, WT, CL and VSS.")],
+    given: Annotated[
+        list[str],
+        Option("--for", metavar="NAME=VALUE,...", help="A subject and its regimen: WT=70,AMT=100"),
+    ],
+    model: Annotated[Path | None, Option(metavar="FILE", help="The dataset's model file.")] = None,
+    target: Annotated[
+        str | None, Option(metavar="VARIABLE:METRIC=VALUE", help="Find the dose for this level.")
+    ] = None,
+    species_data: SpeciesData = None,
+    reference: ReferenceDrugs = None,
+    variable: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A further variable or state to show.")
+    ] = None,
+    column: Columns = None,
+    unit: Units = None,
+    lloq: Lloq = None,
+    ids: Ids = None,
+    word: Word = False,
+    question: Question = None,
+    context: Context = None,
+    out: Out = Path("whereoff-prediction"),
+    seed: Seed = 1,
+) -> None:
+    """Predict the human from the animals, and the dose for a target."""
+    with working(out, outputs.report(outputs.PREDICT, word)):
+        from whereoff.api.prediction import predict as predict_species
+
+        result = predict_species(
+            data,
+            model,
+            [pairs("--for", one.split(",")) for one in given],
+            target=target,
+            species_data=species_data,
+            reference=reference,
+            variables=variable or [],
+            seed=seed,
+            columns=pairs("--column", column),
+            units=pairs("--unit", unit),
+            lloq=by_endpoint("--lloq", lloq, numeric=True),
+            ids=cast(Any, ids),
+        )
+        report = result.for_review(question, context, word).write(out)
+    show(result, report)
 
 
 def chain(

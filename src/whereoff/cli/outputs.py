@@ -30,6 +30,7 @@ SPECIES_WITH_MODEL = [
 CHAIN = [*_tables("residuals"), *_figures(f"interface-{_N}", "attribution", "resimulation")]
 ESTIMATES = _figures(f"forest-{_N}")
 POWER = [*_tables("power"), *_figures("power")]
+PREDICT = [*_tables("predictions"), *_figures(f"prediction-{_N}")]
 COMPARE = _figures("changes")
 FIT = [
     *_tables("residuals", "estimates", "covariance", "individuals"),

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -134,6 +135,11 @@ def read_model(path: Path) -> Model:
     for mistake in _mistakes(model):
         raise model.refusal(mistake)
     return model
+
+
+def model_of_text(text: str, name: str) -> Model:
+    """Return a model that whereoff itself wrote."""
+    return _parsed(Source(name, ""), text, ModelFile.model_validate(tomllib.loads(text)))
 
 
 def _parsed(source: Source, text: str, spec: ModelFile) -> Model:

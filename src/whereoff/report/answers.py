@@ -151,9 +151,11 @@ def read_answer(summary: ReadSummary) -> Answer:
 
 
 def _pooled(summary: PooledParameter, one: str) -> str:
-    pooled = summary.meta.pooled
-    return (
-        f"Pooled {summary.parameter or 'estimate'}: {number(pooled.mean)} "
-        f"({span(*pooled.interval)}). A new {one} would lie in "
-        f"{span(*pooled.prediction_interval)}."
-    )
+    pooled, new = summary.meta.pooled, summary.new_species
+    name = summary.parameter or "estimate"
+    start = f"Pooled {name}: {number(pooled.mean)} ({span(*pooled.interval)})."
+    if new is None or new.interval is None:
+        ends = span(*pooled.prediction_interval)
+        return f"{start} By classical meta-analysis, a new {one} would lie in {ends}."
+    ends = span(*new.interval, 2)
+    return f"{start} A new {one} would lie in {ends}, given how species usually scatter."

@@ -89,7 +89,7 @@ def estimates_forest(
     pooled = np.array(
         [
             [summary.meta.pooled.mean, *ends]
-            for ends in (summary.meta.pooled.interval, summary.meta.pooled.prediction_interval)
+            for ends in (summary.meta.pooled.interval, summary.new_interval)
         ]
     )
     pooled = pooled.clip(1e-130, 1e130) if logs else pooled
@@ -105,7 +105,7 @@ def estimates_forest(
         log_ticks(axes.xaxis, axes.get_xlim(), 8)
     caption = (
         "Estimates with 95% intervals; ticks mark them partly pooled. Below them are the pooled "
-        "mean and the prediction interval."
+        "mean and the interval for a new one."
     )
     return picture(name, caption, figure, table)
 

@@ -5,7 +5,7 @@ from functools import singledispatch
 
 import pandas as pd
 
-from whereoff.report import advice, forest, transport
+from whereoff.report import advice, forest, predictions, transport
 from whereoff.report import transport_figures as figures
 from whereoff.report.chain_figures import scenarios, waterfall
 from whereoff.report.check_figures import CHECK_NAMES, checks_figure, vpc_figure
@@ -14,6 +14,7 @@ from whereoff.report.fit_figures import goodness_of_fit
 from whereoff.report.grid import grids
 from whereoff.report.html import Page, Picture, Section
 from whereoff.report.planning_figures import changes_figure, detectable_figure
+from whereoff.report.prediction_figures import prediction_figure
 from whereoff.report.residual_figures import by_condition, by_group
 from whereoff.report.wording import say
 from whereoff.results.chain import ChainDiagnosis, InterfaceResult
@@ -23,6 +24,7 @@ from whereoff.results.estimates import EstimatesComparison
 from whereoff.results.fit import FitSummary
 from whereoff.results.model import ModelDiagnosis
 from whereoff.results.power import PowerAnalysis
+from whereoff.results.prediction import Prediction, PredictionResults
 from whereoff.results.species import SpeciesDiagnosis
 from whereoff.species.options import group_words
 
@@ -78,11 +80,9 @@ def model_page(result: ModelDiagnosis) -> Page:
     palette, word = colours(list(result.groups)), group_words(result.by)[0]
     views = enumerate(zip(result.views, result.views_after, strict=False), 1)
     revisions = [figures.before_and_after(*pair, palette, f"revision-{i}") for i, pair in views]
-    estimates = curves = None
+    estimates = None
     if result.summaries:
         estimates = figures.estimates_figure(result.estimates, result.summaries, palette)
-    if result.prediction and len(result.prediction.curves):
-        curves = figures.prediction_figure(result.prediction, result.fit.units)
     dropped = defaultdict(list)
     for row in result.dropped:
         dropped[say(row.reason)].append(row.label)
@@ -95,12 +95,25 @@ def model_page(result: ModelDiagnosis) -> Page:
         Section("revision", revisions),
         Section("group_estimates", [estimates], word=word),
         Section("leave_out", [figures.leave_out_figure(result.leave_out, palette)], word=word),
-        Section("prediction", [curves], word=word, tell=transport),
+        *(_prediction_section(one, "prediction") for one in result.predictions),
         Section("screen", dropped=sorted(dropped.items())),
         patterns_section(result, "Patterns in the model as given"),
         *residual_sections(result),
     ]
     return Page("species diagnosis", sections)
+
+
+def _prediction_section(one: Prediction, name: str) -> Section:
+    return Section("prediction", [prediction_figure(one, name)], one=one, tell=predictions)
+
+
+@page_of.register
+@house_style()
+def prediction_page(result: PredictionResults) -> Page:
+    own = (
+        _prediction_section(one, f"prediction-{i}") for i, one in enumerate(result.predictions, 1)
+    )
+    return Page("prediction", [Section("summary"), *own])
 
 
 @page_of.register

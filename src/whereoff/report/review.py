@@ -11,6 +11,7 @@ from whereoff.results.estimates import EstimatesComparison
 from whereoff.results.fit import FitResults
 from whereoff.results.model import ModelDiagnosis
 from whereoff.results.power import PowerAnalysis
+from whereoff.results.prediction import PredictionResults
 from whereoff.results.species import SpeciesDiagnosis
 from whereoff.runtime.words import count, listing, number
 
@@ -177,11 +178,24 @@ def of_power(found: PowerAnalysis) -> Review:
 
 
 @review_of.register
+def of_predictions(result: PredictionResults) -> Review:
+    references = dict.fromkeys(say(one.reference) for one in result.predictions if one.reference)
+    return Review(
+        data_use="A prediction, which no data of this run test.",
+        exploratory=["The usual methods, and how far each lead would move the answer."],
+        methods=[*references, "Intervals are those of a typical subject, from 1,024 draws."],
+    )
+
+
+@review_of.register
 def of_estimates(_: EstimatesComparison) -> Review:
     return Review(
         prespecified=["All pairwise contrasts, adjusted by Holm's method to 5%."],
         exploratory=["The pooled mean, and the prediction interval."],
-        methods=["Random effects by REML, with Knapp-Hartung intervals."],
+        methods=[
+            "Random effects by REML, with Knapp-Hartung intervals.",
+            "For a new species, a weak prior on the scatter between species.",
+        ],
     )
 
 

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from whereoff.model.structures import ASSAY_SCALE, DOSE_SCALE
-from whereoff.report import answers
+from whereoff.report import answers, predictions
 from whereoff.report.answers import Answer
 from whereoff.report.losses import loss_lines
 from whereoff.report.sentences import SEXES, describe, most_telling
@@ -15,7 +15,7 @@ from whereoff.report.wording import say
 from whereoff.results.fields import Interval
 from whereoff.results.findings import ALL
 from whereoff.results.leads import Alternative, ModelLead
-from whereoff.results.model import ModelDiagnosis, Prediction
+from whereoff.results.model import ModelDiagnosis
 from whereoff.results.transport import Deviation
 from whereoff.runtime.words import listing, number, span
 from whereoff.species.options import group_words
@@ -307,26 +307,9 @@ def answer(result: ModelDiagnosis) -> Answer:
         if one.code == "confounded_with_route" and one.where == ALL
     ]
     details += [*answers.verdict_lines(result), *loss_lines(result.losses)]
-    if result.prediction:
-        told = (
-            f"{one.name}, {_with(one.value, one.interval)}"
-            for one in result.prediction.summaries or result.prediction.parameters
-        )
-        details.append(
-            f"Predicted for {given(result)}: {'; '.join(told)}. {basis(result.prediction)}".strip()
-        )
+    details += [line for one in result.predictions for line in predictions.lines(one)]
+    details += [say(one.message) for one in result.cautions if one.code == "extrapolation"]
     return Answer(_headline(result, plural), details)
-
-
-def basis(prediction: Prediction) -> str:
-    left_out = tuple(map(say, prediction.leaves_out))
-    parts = {"allows for": prediction.allows_for, "leaves out": left_out}
-    return " ".join(f"It {verb} {listing(own)}." for verb, own in parts.items() if own)
-
-
-def given(result: ModelDiagnosis) -> str:
-    stated = result.prediction.given if result.prediction else {}
-    return ", ".join(f"{name} {value}" for name, value in stated.items())
 
 
 def advice(result: ModelDiagnosis) -> Iterator[str]:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from whereoff.report.drawing import (
-    BLUE,
     GREY,
     INK,
     MOST_PANELS,
@@ -24,7 +23,7 @@ from whereoff.report.html import Picture
 from whereoff.report.wording import say
 from whereoff.results.estimates import PooledParameter
 from whereoff.results.findings import FOLD, ResidualPlot
-from whereoff.results.model import GroupEstimate, LeftOut, ModelDiagnosis, Prediction
+from whereoff.results.model import GroupEstimate, LeftOut, ModelDiagnosis
 from whereoff.results.storage import plain_data
 
 _MOST_PAIRS = 10
@@ -128,7 +127,7 @@ def estimates_figure(
             values = [row.estimate for row in own if row.estimate]
             limits = max(limits[0], min(values) / _REACH), min(limits[1], max(values) * _REACH)
         axes.plot(
-            np.clip(summary.meta.pooled.prediction_interval, *limits),
+            np.clip(summary.new_interval, *limits),
             [len(own)] * 2,
             color=GREY,
             lw=2,
@@ -171,24 +170,3 @@ def leave_out_figure(left_out: Mapping[str, LeftOut], palette: Mapping[str, str]
         figure,
         table,
     )
-
-
-def prediction_figure(prediction: Prediction, units: Mapping[str, str | None]) -> Picture:
-    curves = list(prediction.curves.groupby("endpoint", sort=False))
-    figure, grid = panels(len(curves), across=2, height=3)
-    for axes, (endpoint, own) in zip(grid, curves, strict=True):
-        axes.fill_between(own["time"], own["low"], own["high"], color=BLUE, alpha=0.18, lw=0)
-        axes.plot(own["time"], own["typical"], color=BLUE)
-        top = own[["typical", "high"]].max(axis=None)
-        if (own["typical"] >= 0).all() and top > 5 * own["typical"].max() > 0:
-            axes.set(yscale="log", ylim=(own["typical"].max() / 1e3, 2 * top))
-            log_ticks(axes.yaxis, axes.get_ylim())
-        axes.set(
-            xlabel=with_unit("TIME", units["TIME"]),
-            ylabel=with_unit(endpoint, units[endpoint]),
-        )
-    caption = (
-        "The typical curve of the new group, in a 95% band that includes the variation "
-        "between groups."
-    )
-    return picture("prediction", caption, figure, prediction.curves)

@@ -1,10 +1,11 @@
 """A comparison of each group's estimate of a parameter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from whereoff.results.common import Results
 from whereoff.results.fields import IfAny, Interval, Number, Unstored
+from whereoff.results.prediction import Predicted, Prediction
 from whereoff.results.reasons import Caution
 
 
@@ -48,7 +49,7 @@ class Meta:
     """Knapp-Hartung."""
     interval: Interval
     prediction_interval: Interval
-    """For a new species."""
+    """The classical one, from these estimates alone."""
     df: int
     se_normal: Number
     interval_normal: Interval
@@ -74,6 +75,13 @@ class Meta:
 class PooledParameter:
     parameter: str | None
     meta: Meta
+    new_species: Predicted | None = None
+
+    @property
+    def new_interval(self) -> Interval:
+        return (
+            self.new_species and self.new_species.interval
+        ) or self.meta.pooled.prediction_interval
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,3 +94,5 @@ class EstimatesComparison(Results):
     meta: Meta | None
     meta_by_parameter: IfAny[dict[str, Meta]] = None
     cautions: list[Caution]
+    predictions: list[Prediction] = field(default_factory=list)
+    """One, for a new species, with a weak prior on how species scatter."""

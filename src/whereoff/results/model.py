@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from whereoff.results.estimates import Contrast, Meta, PooledParameter
-from whereoff.results.fields import Interval, Number, StoredTable, Unstored
+from whereoff.results.fields import Interval, Number, Unstored
 from whereoff.results.findings import Finding, Lead, ResidualPlot
 from whereoff.results.fit import FitSummary
 from whereoff.results.leads import ModelLead
+from whereoff.results.prediction import Prediction
 from whereoff.results.reasons import Reason
 from whereoff.results.species import SpeciesDiagnosis
 from whereoff.results.transport import Deviation, Noncompartmental, Transport
@@ -111,27 +111,6 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
-class Predicted:
-    name: str
-    value: Number
-    interval: Interval | None
-    basis: Reason
-    """What the interval allows for, or why there is none."""
-
-
-@dataclass(frozen=True)
-class Prediction:
-    given: dict[str, Any]
-    parameters: list[Predicted]
-    summaries: list[Predicted]
-    """Each endpoint's peak and area under the typical curve, over the times of `curves`."""
-    curves: StoredTable
-    """endpoint, time, typical, low, high."""
-    allows_for: tuple[str, ...]
-    leaves_out: tuple[Reason, ...]
-
-
-@dataclass(frozen=True)
 class ValidationFold:
     subjects: int
     chosen: list[str]
@@ -179,6 +158,8 @@ class ModelDiagnosis(SpeciesDiagnosis):
     deviations: list[Deviation] = field(default_factory=list)
     transport: list[Transport] = field(default_factory=list)
     nca: list[Noncompartmental] = field(default_factory=list)
+    predictions: list[Prediction] = field(default_factory=list)
+    """The one `prediction`, as whereoff predict lists it."""
 
     @property
     def steps(self) -> list[ModelLead]:

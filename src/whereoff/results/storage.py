@@ -20,6 +20,7 @@ from whereoff.results.fields import NEVER_STORED, NOT_IF_NONE
 from whereoff.results.fit import FitResults, SimulationSummary
 from whereoff.results.model import ModelDiagnosis
 from whereoff.results.power import PowerAnalysis
+from whereoff.results.prediction import PredictionResults
 from whereoff.results.provenance import Source
 from whereoff.results.reading import ReadSummary
 from whereoff.results.reasons import Reason
@@ -74,6 +75,7 @@ def _any_results() -> TypeAdapter[Results]:
             | Annotated[ModelDiagnosis, Tag("species with a model")]
             | Annotated[ChainDiagnosis, Tag("chain")]
             | Annotated[EstimatesComparison, Tag("estimates")]
+            | Annotated[PredictionResults, Tag("predict")]
             | Annotated[FitResults, Tag("fit")]
             | Annotated[PowerAnalysis, Tag("power")]
             | Annotated[Changes, Tag("compare")]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _ARGUMENTS = {
-    **{name: f"{name}s" for name in ("column", "factor", "parameter", "unit")},
-    **{"dask": "address", "out": "folder"},
+    **{name: f"{name}s" for name in ("column", "factor", "parameter", "unit", "variable")},
+    **{"dask": "address", "out": "folder", "for": "given"},
 }
 _OPTION = re.compile(
     r"(?<![\w-])--(?P<name>[a-z]+(?:-[a-z]+)?)(?: FILE"

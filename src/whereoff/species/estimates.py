@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from whereoff.dataset.dataset import Dataset
@@ -16,11 +17,13 @@ from whereoff.results.estimates import (
     StatedEstimate,
 )
 from whereoff.results.findings import ALL, ALPHA
+from whereoff.results.prediction import Predicted, Prediction
 from whereoff.results.provenance import Provenance
-from whereoff.results.reasons import Caution
+from whereoff.results.reasons import Caution, Reason
 from whereoff.runtime.arrays import Floats
 from whereoff.species.group_values import GroupValues, group_values
 from whereoff.species.meta import meta_analysis
+from whereoff.transport.prediction.scatter import CHANCES, WEAK_PRIOR, Scatter, predicted
 
 
 def compare(table: Dataset, covariance: Dataset | None, by: str, logs: bool) -> EstimatesComparison:
@@ -30,7 +33,12 @@ def compare(table: Dataset, covariance: Dataset | None, by: str, logs: bool) -> 
     cautions = (caution for one in parameters for caution in _cautions(one, covariance is not None))
     estimates, contrasts, summaries = pool(parameters)
     metas = {str(one.parameter): one.meta for one in summaries}
+    new = [one.new_species for one in summaries if one.new_species and by.upper() == "SPECIES"]
+    summaries = summaries if new else [replace(one, new_species=None) for one in summaries]
     return EstimatesComparison(
+        predictions=[Prediction({}, new, [], pd.DataFrame(), reference=Reason("reference.weak"))]
+        if new
+        else [],
         by=by,
         estimates=estimates,
         contrasts=contrasts,
@@ -57,10 +65,24 @@ def pool(
             mean, *ends = one.back(np.array([meta.mean, *meta.interval, *meta.prediction_interval]))
             natural = Pooled(mean, (ends[0], ends[1]), (ends[2], ends[3]))
             meta = replace(meta, scale="logit" if one.bounds else "log", natural=natural)
-        summaries.append(PooledParameter(one.name, meta))
+        summaries.append(PooledParameter(one.name, meta, _new_species(one)))
         estimates += _estimates(one, pooled)
     contrasts = [_contrast(*pair, float(own)) for pair, own in zip(pairs, holm, strict=True)]
     return estimates, contrasts, summaries
+
+
+def _new_species(parameter: GroupValues) -> Predicted:
+    """A few species cannot estimate their own scatter, so it has a weak prior."""
+    values, covariance = parameter.pooling_scale()
+    unit = (
+        1.0
+        if parameter.on_logs or parameter.bounds
+        else max(np.abs(values).mean(), np.sqrt(covariance.max()))
+    )
+    error = covariance / unit**2
+    found = Scatter.weak(WEAK_PRIOR, len(values)).extrapolate(values[None] / unit, error)
+    ends = parameter.back(unit * found.quantiles(CHANCES, error)[0])
+    return predicted(parameter.name or "estimate", ends, Reason("interval.weak_prior"))
 
 
 def _gap(value: Floats, covariance: Floats, b: int, a: int) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from itertools import permutations, product
 import numpy as np
 from scipy import special
 
+from whereoff.dataset.columns import column_key
 from whereoff.engine.layout import input_names
 from whereoff.engine.population import Scale
 from whereoff.estimation import Fit, LinearisedFit
@@ -158,30 +159,38 @@ def _by_species(model: Model, grouped: GroupedDesign) -> list[str]:
     ]
 
 
-def _natural(fitted: Fit, grouped: GroupedDesign, name: str) -> tuple[Floats, Floats]:
-    """Return each group's value at the reference weight, and its slopes in the fixed effects.
+def whole_group_weights(fitted: Fit, grouped: GroupedDesign, name: str) -> Floats:
+    """Return, by group, the weights of the fixed effects that make its own value of a parameter.
 
     A power of a column is scaling, and an effect on part of a group is not the group's.
     """
-    bound, slot = fitted.problem.bound, input_names(fitted.model).index(name)
-    own, factor = np.zeros((2, len(grouped.groups), len(bound.population.effects)))
+    bound = fitted.problem.bound
+    found = np.zeros((len(grouped.groups), len(bound.population.effects)))
     for k, one in enumerate(bound.population.effects):
         weight, kind = one.weight[bound.design.segment], fitted.space.entries[k].kind
-        is_power = kind == "exponent" or (
-            kind == "effect" and fitted.model.spec.effects[int(one.key[1])].power_of
+        effect = fitted.model.spec.effects[int(one.key[1])] if kind == "effect" else None
+        is_own = (
+            effect
+            and not effect.power_of
+            and column_key(grouped.by) in map(column_key, effect.where)
+            and grouped.is_by_group(weight)
         )
-        if (
-            one.parameter == name
-            and not is_power
-            and (kind == "typical" or grouped.is_by_group(weight))
-        ):
-            (own if one.slot == slot else factor)[:, k] = grouped.means(weight)
-    stated, x = fitted.model.spec.parameters[name], fitted.truth.effects
-    back, times = Scale(stated.transform, stated.lower, stated.upper).back, np.exp(factor @ x)
-    value, slope = (
-        back(own @ x) * times,
-        (back(own @ x + 1e-5) - back(own @ x - 1e-5)) / 2e-5 * times,
+        if one.parameter == name and (kind == "typical" or is_own):
+            found[:, k] = grouped.means(weight)
+    return found
+
+
+def _natural(fitted: Fit, grouped: GroupedDesign, name: str) -> tuple[Floats, Floats]:
+    """Return each group's value at the reference weight, and its slopes in the fixed effects."""
+    weights, slot = (
+        whole_group_weights(fitted, grouped, name),
+        input_names(fitted.model).index(name),
     )
+    own = weights * [one.slot == slot for one in fitted.problem.bound.population.effects]
+    stated, x, factor = fitted.model.spec.parameters[name], fitted.truth.effects, weights - own
+    back, times = Scale(stated.transform, stated.lower, stated.upper).back, np.exp(factor @ x)
+    value = back(own @ x) * times
+    slope = (back(own @ x + 1e-5) - back(own @ x - 1e-5)) / 2e-5 * times
     return value, slope[:, None] * own + value[:, None] * factor
 
 

@@ -56,8 +56,9 @@ from whereoff.transport.weights import BETWEEN_GROUPS, Shares
 class Explained:
     base_fit: Fit
     """Of the model as given."""
+    given_free_fit: Fit
     given_deviations: Deviations
-    """Of that model, with no lead allowed for."""
+    """Both are of that model, with no lead allowed for."""
     freedom: Freedom
     within: Stepwise
     """Its fit is the free one, with what holds within groups."""
@@ -132,6 +133,7 @@ def explain(shared: Fit, grouped: GroupedDesign) -> Explained:
     ]
     return Explained(
         min(lower, key=lambda fit: fit.objective_value, default=shared),
+        free,
         given,
         freedom,
         within,

@@ -42,7 +42,7 @@ def with_species_data(model: Model, table: Dataset) -> Model:
         own = {
             one: float(value) for one, value in zip(species, values, strict=True) if value == value
         }
-        found[name] = _merged(found.get(name, {}), own, name, model, table)
+        found[name] = merged_values(found.get(name, {}), own, name, model.source.name, table.name)
         if (stated := model.spec.parameters.get(name)) and stated.fixed:
             model = _held_by_species(model, name, found[name], table)
     if found == model.spec.species_data and not measured_columns(table):
@@ -116,15 +116,17 @@ def _values(model: Model, table: Dataset, column: str) -> Floats:
     return values
 
 
-def _merged(
-    stated: Mapping[str, float], given: dict[str, float], name: str, model: Model, table: Dataset
+def merged_values(
+    stated: Mapping[str, float], given: dict[str, float], name: str, first: str, second: str
 ) -> dict[str, float]:
+    """Return the values by species of two sources, which must agree where both have one."""
     keys = {label_key(species): species for species in given}
     for species, value in stated.items():
         own = given.get(keys.get(label_key(species), ""), value)
         if not math.isclose(own, value, rel_tol=_ROUNDING):
-            raise model.refusal(
-                f"it has {name} {value:g} for {species}, and {table.name} has {own:g}. Correct one."
+            raise InputError(
+                f"{first} has {name} {value:g} for {species}, and {second} has {own:g}. "
+                "Correct one."
             )
     return {one: value for one, value in stated.items() if label_key(one) not in keys} | given
 
@@ -136,7 +138,9 @@ def _held_by_species(model: Model, name: str, values: dict[str, float], table: D
             f"it holds {name} at one value, and {table.name} gives one for each species. Remove "
             f"the parameter, and the equations take {name} from that table."
         )
-    return model.with_parameters({name: {"value": _merged(stated, values, name, model, table)}})
+    return model.with_parameters(
+        {name: {"value": merged_values(stated, values, name, model.source.name, table.name)}}
+    )
 
 
 def check_against(model: Model, data: Dataset, table: Dataset) -> None:

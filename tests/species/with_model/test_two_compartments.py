@@ -113,7 +113,7 @@ def test_an_effect_of_one_species_still_counts_as_variation_between_species(quic
 
 def test_repeated_doses_have_the_area_that_their_clearance_gives(quick):
     found = quick(study(), predict=HUMAN | {"II": 24, "ADDL": 89, "TIME": 3000})
-    peak, area = found["prediction"]["summaries"]
+    peak, area, *_ = found["prediction"]["summaries"]
     assert area["value"] == pytest.approx(90 * 70 / clearance(found)["value"], rel=0.01)
     assert peak["name"] == "conc peak" and peak["value"] > 0.9
 

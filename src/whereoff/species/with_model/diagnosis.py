@@ -1,6 +1,6 @@
 """A species diagnosis from a model file, with all that its report shows."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,12 +11,8 @@ from whereoff.patterns.verdict import overall
 from whereoff.patterns.views import residual_plot
 from whereoff.results.findings import ALL, Lead
 from whereoff.results.leads import ModelLead, Sensitivity
-from whereoff.results.model import (
-    CrossValidation,
-    LeftOut,
-    ModelDiagnosis,
-    Prediction,
-)
+from whereoff.results.model import CrossValidation, LeftOut, ModelDiagnosis
+from whereoff.results.prediction import Prediction
 from whereoff.results.provenance import Provenance
 from whereoff.results.reasons import Caution, Reason
 from whereoff.results.species import SpeciesDiagnosis
@@ -36,14 +32,13 @@ from whereoff.transport.explain import Explained
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.leads import as_finding, lead, size_of
 from whereoff.transport.leave_out import leave_out
-from whereoff.transport.new_design import new_design
 from whereoff.transport.noncompartmental import (
     as_predicted,
     noncompartmental,
     noncompartmental_view,
     samples_of,
 )
-from whereoff.transport.prediction import predict
+from whereoff.transport.prediction.predictor import Request, of_prediction, predict_from_fit
 from whereoff.transport.rules import ERROR_SUFFIX, Rule
 from whereoff.transport.sensitivity import sensitivity
 from whereoff.transport.stability import stability
@@ -65,14 +60,12 @@ def diagnose(
     grouped: GroupedDesign,
     options: Options,
     quick: bool,
-    new: Mapping[str, object] | None,
+    new: Request | None,
     provenance: Provenance,
     keep: Callable[[Callable[[], ModelDiagnosis], Fit], None],
 ) -> tuple[ModelDiagnosis, Fit, Explained]:
     """`new` describes a group to predict. `keep` is offered the result so far, after each view."""
     problem = grouped.problem
-    if new is not None:
-        new_design(new, problem.bound.model, grouped)
     announce("Fitting the model")
     fit = Fit.estimate(problem, options.seed)
     examined = examine(fit, grouped, options)
@@ -105,7 +98,7 @@ class _Diagnosis:
     fit: Fit
     options: Options
     quick: bool
-    new: Mapping[str, object] | None
+    new: Request | None
     provenance: Provenance
 
     def __post_init__(self) -> None:
@@ -150,13 +143,8 @@ class _Diagnosis:
         return views
 
     @cached_property
-    def prediction(self) -> Prediction | None:
-        if self.new is None:
-            return None
-        explained = self.explained
-        own = explained.given_deviations
-        summaries = group_estimates(own, explained.base_fit, self.grouped, False).summaries
-        return predict(self.new, explained.base_fit, self.grouped, summaries, self.options.seed)
+    def predictions(self) -> list[Prediction]:
+        return predict_from_fit(self.new, self.explained, self.options.seed) if self.new else []
 
     @cached_property
     def predicted_nca(self) -> list[Noncompartmental]:
@@ -245,7 +233,8 @@ class _Diagnosis:
             meta=replace(metas[main], parameter=main) if main else None,
             meta_by_parameter=metas,
             leave_out=other.left_out,
-            prediction=self.prediction,
+            prediction=next(iter(self.predictions), None),
+            predictions=self.predictions,
             cross_validation=other.validation,
             revised=self.revised if isinstance(self.revised, str) else None,
         )
@@ -278,6 +267,7 @@ class _Diagnosis:
             ),
             *cautions.of_proportionality(self.nca, self.predicted_nca, self.options.margin),
             *_unused_properties(self.grouped),
+            *(of_prediction(self.new) if self.new else []),
             *cautions.of_leave_out(other.left_out, leads, self.options.margin),
             *cautions.of_design(self.explained, self.grouped, word),
             *self.fit.cautions(),

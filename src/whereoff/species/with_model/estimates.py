@@ -34,12 +34,10 @@ class GroupEstimates:
     cautions: list[Caution]
 
 
-def group_estimates(
-    deviations: Deviations, base: Fit, grouped: GroupedDesign, fit_apart: bool = True
-) -> GroupEstimates:
+def group_estimates(deviations: Deviations, base: Fit, grouped: GroupedDesign) -> GroupEstimates:
     """Return those of the model's own parameters. `base` is its fit as given."""
     names = [name for name in deviations.parameters if name in base.model.spec.parameters]
-    groups = grouped.groups if names and fit_apart else []
+    groups = grouped.groups if names else []
     fits = parallel_map("Fitting each group apart", partial(_apart, base, grouped, names), groups)
     apart = dict(zip(groups, fits, strict=True))
     values = (_values(deviations, base.model, name) for name in names)

@@ -1,6 +1,7 @@
-"""What --predict says of a new group. Each name and value is understood, or else refused."""
+"""What --for says of a new group. Each name and value is understood, or else refused."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ from whereoff.model.units import ModelUnits
 from whereoff.results.reasons import Reason
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.transport.grouped_design import GroupedDesign
+from whereoff.transport.rules import ERROR_SUFFIX
 
 OF_DOSE = ("AMT", "RATE", "DUR", "II", "ADDL", "SS", "CMT")
 _OF_TIME = ("TIME", "II", "DUR")
@@ -32,6 +34,7 @@ class Given:
     stated: Mapping[str, object]
     """As the user wrote it."""
     grouped: GroupedDesign
+    option: str = "--for"
 
     @property
     def model(self) -> Model:
@@ -46,6 +49,7 @@ class Given:
     def names(self) -> dict[str, str]:
         """By each column or parameter that is given, the name that it is given under."""
         choices, found = [*self._columns, *self.model.spec.parameters], dict[str, str]()
+        choices += [name + ERROR_SUFFIX for name in (*self._measured, *self.model.spec.parameters)]
         for written in self.stated:
             bare = split_unit(written.strip())[0]
             alike = [one for one in choices if known_name(one) == known_name(bare)]
@@ -53,7 +57,7 @@ class Given:
                 raise InputError(self._why_unused(bare, choices))
             name = bare if bare in alike else alike[0]
             if name in found:
-                raise InputError(f"--predict has both {found[name]} and {written}. Give one.")
+                raise InputError(f"{self.option} has both {found[name]} and {written}. Give one.")
             found[name] = written
         return found
 
@@ -64,25 +68,76 @@ class Given:
         read = [name.removesuffix("=") for name in segments if name not in ("_row", "OCC=")]
         read += ["OCC"] if "OCC" in self._levels else []
         dosing = [*OF_DOSE, "DOSE", "ROUTE", "WT", "BSA"] if self.grouped.dosed else []
-        return list(dict.fromkeys(["SPECIES", "TIME", *read, *dosing]))
+        return list(dict.fromkeys(["SPECIES", "TIME", *read, *dosing, *self._measured]))
+
+    @cached_property
+    def _measured(self) -> list[str]:
+        """The properties of species. The reference uses FU even if the model does not."""
+        names = [name for name in self.model.spec.species_data if not name.endswith(ERROR_SUFFIX)]
+        names += [
+            name
+            for name in self.model.covariates
+            if "=" not in name and name not in (*OF_DOSE, "DOSE", "WT")
+        ]
+        names += ["FU"] if self.data.has("FU") else []
+        return [name for name in dict.fromkeys(names) if name not in self.model.spec.parameters]
+
+    def _tabled(self, name: str) -> float:
+        values = self.model.spec.species_data.get(name, {})
+        return next(
+            (v for key, v in values.items() if label_key(key) == label_key(self.species)), np.nan
+        )
+
+    def _with_error(self, name: str) -> tuple[float, float]:
+        """Return a value as given or else as the species data have it, and the error of its log."""
+        if name not in self.names:
+            value = self._tabled(name)
+            return value, self._tabled(name + ERROR_SUFFIX) / (value or np.nan)
+        (value, unit), error = self.quantity(name), np.nan
+        if name + ERROR_SUFFIX in self.names:
+            error, theirs = self.quantity(name + ERROR_SUFFIX)
+            error *= 1 if theirs in (None, unit) else self.factor(name + ERROR_SUFFIX, theirs, unit)
+        return value / (100 if unit == "%" else 1), error / (value or np.nan)
+
+    @cached_property
+    def unbound(self) -> tuple[float, float]:
+        found = self._with_error("FU")
+        if found[0] <= 0 or found[0] > 1:
+            raise InputError(
+                f"{self.option} has FU {self.text('FU')}, but it lies above 0 and up to 1."
+            )
+        return found
+
+    @cached_property
+    def log_errors(self) -> dict[str, float]:
+        """Of the properties and the parameters that are known for the new group."""
+        for name in self.names.keys() - {*self._columns, *self.model.spec.parameters}:
+            if name.removesuffix(ERROR_SUFFIX) not in self.names or self.quantity(name)[0] < 0:
+                raise InputError(
+                    f"{self.option} has {name}, which needs its value and is not negative."
+                )
+        found = {
+            name: abs(self._with_error(name)[1]) for name in (*self._measured, *self.parameters)
+        }
+        return {name: error for name, error in found.items() if error > 0}
 
     def _why_unused(self, name: str, choices: list[str]) -> str:
         if known_name(name) in (*OF_DOSE, "DOSE", "ROUTE"):
-            return f"--predict has {name}, but these data give the model no doses. Remove it."
+            return f"{self.option} has {name}, but these data give the model no doses. Remove it."
         if name in self.model.defined:
             return (
-                f"--predict has {name}, which the equations work out. Give the parameters and "
+                f"{self.option} has {name}, which the equations work out. Give the parameters and "
                 "columns that it is made of."
             )
-        return f"--predict has {name}, which the model does not use. {suggest(name, choices)}"
+        return f"{self.option} has {name}, which the model does not use. {suggest(name, choices)}"
 
     def quantity(self, name: str) -> tuple[float, str | None]:
         """Return a number as it is given, and its unit if it has one."""
         written = self.names[name]
-        table = from_frame(pd.DataFrame({written: [self.stated[written]]}), "--predict")
+        table = from_frame(pd.DataFrame({written: [self.stated[written]]}), self.option)
         (value,), (unit,) = quantities(table, written)
         if np.isnan(value):
-            raise InputError(f"--predict needs a number for {written}.")
+            raise InputError(f"{self.option} needs a number for {written}.")
         return float(value), unit
 
     def number(self, name: str) -> float:
@@ -91,16 +146,18 @@ class Given:
         return value * self.factor(name, unit, self.unit(name))
 
     def factor(self, name: str, unit: str | None, target: str | None) -> float:
-        if unit is None:
-            return 1.0
+        if unit is None or (unit == "%" and target is None):
+            return 0.01 if unit else 1.0
         if target is None:
             raise InputError(
-                f"--predict has {name} in {unit}, but neither the model nor the data say which "
+                f"{self.option} has {name} in {unit}, but neither the model nor the data say which "
                 "unit they take it in. Give the number alone, in their unit."
             )
         factor = factor_or_none(unit, target, self.model.spec.molecular_weight)
         if factor is None:
-            raise InputError(f"--predict has {name} in {unit}, which does not convert to {target}.")
+            raise InputError(
+                f"{self.option} has {name} in {unit}, which does not convert to {target}."
+            )
         return factor
 
     def unit(self, name: str) -> str | None:
@@ -117,7 +174,7 @@ class Given:
 
     def text(self, name: str) -> str:
         if (label := tidy_label(self.stated[self.names[name]])) is None:
-            raise InputError(f"--predict needs a value for {name}.")
+            raise InputError(f"{self.option} needs a value for {name}.")
         return label
 
     @cached_property
@@ -141,7 +198,7 @@ class Given:
         if name in ("SPECIES", "STUDY", self.grouped.by) and not is_misspelt:
             return label
         raise InputError(
-            f"--predict has {name} {label}, which neither the data nor the model have. "
+            f"{self.option} has {name} {label}, which neither the data nor the model have. "
             f"{suggest(label, known.values())} Without {name}, none of its effects apply."
         )
 
@@ -158,9 +215,10 @@ class Given:
             if name in self._columns and name not in (*OF_DOSE, "TIME", "SPECIES"):
                 if name in ("DOSE", "ROUTE") and self.grouped.dosed:
                     continue
-                is_number = name in segments or name in ("WT", "BSA", "DOSE")
+                is_number = name in segments or name in ("WT", "BSA", "DOSE", *self._measured)
                 found[name] = self.number(name) if is_number else self._label(name, self.text(name))
-        return found
+        tabled = {name: self._tabled(name) for name in self._measured if name not in found}
+        return found | {name: value for name, value in tabled.items() if np.isfinite(value)}
 
     @cached_property
     def parameters(self) -> dict[str, tuple[float, Reason]]:
@@ -174,22 +232,29 @@ class Given:
         return found
 
     def _parameter(self, name: str, parameter: Parameter) -> tuple[float, Reason]:
-        reference = f"WT {self.model.spec.reference_weight:g}"
-        if parameter.allometry is not None and not parameter.per_species:
-            raise InputError(
-                f"--predict has {name}, which scales with weight, so it could be meant for this "
-                f"weight or for {reference}. To simulate with a value of your own, put it in "
-                "fitted.toml and run whereoff simulate."
-            )
-        value = self.number(name)
+        value, unit = self.quantity(name)
+        is_total = parameter.allometry is not None and not parameter.per_species
+        if is_total and "WT" not in self.names:
+            raise InputError(f"{self.option} has {name}, which scales with weight. Give WT too.")
+        # The file's unit is per kg to a power, and a subject's own value is without that.
+        total = re.sub(r"/kg(\^[\d.]+)?|^(kg\^[\d.]+)", _without_weight, parameter.unit or "")
+        if is_total and unit and total:
+            per_kg = factor_or_none(unit, f"{total}/kg")
+            value *= per_kg * self.number("WT") if per_kg else self.factor(name, unit, total)
+        else:
+            value = self.number(name)
         held = {"value": value, "fixed": True}
         try:
             Parameter.model_validate(parameter.model_dump(exclude_unset=True) | held)
         except ValidationError as error:
             why = error.errors()[0]["ctx"]["error"]
-            raise InputError(f"--predict has {name} {value:g}, but {why}") from error
-        weight = None if parameter.allometry is None else self.model.spec.reference_weight
-        return value, Reason("interval.given", weight=weight)
+            raise InputError(f"{self.option} has {name} {value:g}, but {why}") from error
+        weight = (
+            None if parameter.allometry is None or is_total else self.model.spec.reference_weight
+        )
+        return value, Reason(
+            "interval.given", weight=weight, error=name + ERROR_SUFFIX in self.names
+        )
 
     def _of_species(self, name: str, parameter: Parameter) -> float | None:
         """The file's value, unless it is only where the fit of a studied species starts."""
@@ -200,7 +265,11 @@ class Given:
         if value is None and parameter.fixed:
             raise self.model.refusal(
                 f"{name} is fixed for each species, and has no value for {self.species}. Add one "
-                f"there, or give {name}=VALUE to --predict."
+                f"there, or give {name}=VALUE to {self.option}."
             )
         is_studied = self.species in set(self.data.labels("SPECIES"))
         return value if parameter.fixed or not is_studied else None
+
+
+def _without_weight(match: re.Match[str]) -> str:
+    return "1" if match[2] else ""

@@ -10,7 +10,7 @@ from whereoff.dataset.observations import optional_numbers
 from whereoff.engine.records import DOSE
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.runtime.words import listing
-from whereoff.transport.given import Given
+from whereoff.transport.prediction.given import Given
 
 _ROUNDING = 0.05
 """A number that is rounded to two digits is off by no more than this share."""
@@ -21,7 +21,7 @@ def dose_row(given: Given) -> dict[str, float | str]:
     if not given.grouped.dosed:
         return {}
     if not {"AMT", "DOSE"} & {*given.names}:
-        raise InputError("--predict needs the dose: AMT=100, or DOSE=1.5 per kg with WT=70.")
+        raise InputError(f"{given.option} needs the dose: AMT=100, or DOSE=1.5 per kg with WT=70.")
     route, state = _route(given)
     numbers: dict[str, float] = {
         n: given.number(n) for n in given.names if n in ("II", "ADDL", "SS", "DUR")
@@ -62,21 +62,22 @@ def _route(given: Given) -> tuple[str | None, str]:
         if not ways:
             way_on = suggest(route, routes) if routes else "Remove it, or give CMT for the state."
             raise InputError(
-                f"--predict has ROUTE {route}, which neither the data nor the model have. {way_on}"
+                f"{given.option} has ROUTE {route}, which neither the data nor the model "
+                f"have. {way_on}"
             )
     if "CMT" in given.names:
         state = _state(given)
         if "ROUTE" in given.names and state not in (into := [own for _, own in ways]):
             raise InputError(
-                f"--predict has CMT {given.text('CMT')}, but ROUTE {given.text('ROUTE')} goes into "
-                f"{listing(into)}. Give one of them."
+                f"{given.option} has CMT {given.text('CMT')}, but ROUTE {given.text('ROUTE')} "
+                f"goes into {listing(into)}. Give one of them."
             )
         ways = [way for way in ways if way[1] == state] or [(None, state)]
     if len(ways) > 1:
         by_name = len({name for name, _ in ways}) > 1
         choices = routes if by_name else [state for _, state in ways]
         raise InputError(
-            f"--predict needs {'ROUTE' if by_name else 'CMT'}, one of {', '.join(choices)}."
+            f"{given.option} needs {'ROUTE' if by_name else 'CMT'}, one of {', '.join(choices)}."
         )
     return ways[0]
 
@@ -85,7 +86,9 @@ def _state(given: Given) -> str:
     states, label = given.model.states, given.text("CMT")
     known = {str(i + 1): s for i, s in enumerate(states)} | {label_key(s): s for s in states}
     if label_key(label) not in known:
-        raise InputError(f"--predict has CMT {label}, which is no state. {suggest(label, states)}")
+        raise InputError(
+            f"{given.option} has CMT {label}, which is no state. {suggest(label, states)}"
+        )
     return known[label_key(label)]
 
 
@@ -99,8 +102,8 @@ def _amounts(given: Given, size: str | None) -> dict[str, float]:
         follows_data = unit is None and math.isclose(value, as_in_data, rel_tol=_ROUNDING)
         if not follows_data and not math.isclose(amounts["DOSE"], amount, rel_tol=_ROUNDING):
             raise InputError(
-                f"--predict has AMT {given.text('AMT')} and DOSE {given.text('DOSE')}, which makes "
-                f"{amounts['DOSE']:.3g} where AMT makes {amount:.3g}. Give one of them."
+                f"{given.option} has AMT {given.text('AMT')} and DOSE {given.text('DOSE')}, "
+                f"which makes {amounts['DOSE']:.3g} where AMT makes {amount:.3g}. Give one of them."
             )
         return {"AMT": amount, "DOSE": value if follows_data else as_in_data}
     return {"AMT": amount, "DOSE": as_in_data}
@@ -153,7 +156,7 @@ def _body_size(given: Given, name: str, size: str | None) -> float:
         return 1.0
     column = "BSA" if size == "m^2" else "WT"
     if column not in given.names or given.number(column) <= 0:
-        raise InputError(f"--predict needs a positive {column}, to reckon {name} per {size}.")
+        raise InputError(f"{given.option} needs a positive {column}, to reckon {name} per {size}.")
     return given.number(column) * given.factor(column, given.unit(column), size)
 
 
@@ -161,16 +164,20 @@ def _rate(given: Given, size: str | None) -> float:
     if (unit := given.quantity("RATE")[1]) is None:
         return given.quantity("RATE")[0]
     if (time := split_time(unit)[1]) is None:
-        raise InputError(f"--predict has RATE in {unit}, which is no rate. Write it like mg/h.")
+        raise InputError(
+            f"{given.option} has RATE in {unit}, which is no rate. Write it like mg/h."
+        )
     return _amount(given, "RATE", size) / given.factor("RATE", time, given.unit("TIME"))
 
 
 def _check_timing(numbers: dict[str, float], given: Given) -> None:
     if numbers.get("II") and "ADDL" not in numbers and not numbers.get("SS"):
         raise InputError(
-            f"--predict has II {given.text('II')}, but only one dose. Add ADDL, the number of "
+            f"{given.option} has II {given.text('II')}, but only one dose. Add ADDL, the number of "
             "further doses, or SS=1 for the steady state."
         )
     rate, duration = numbers.get("RATE"), numbers.get("DUR")
     if rate and duration and not math.isclose(rate * duration, numbers["AMT"], rel_tol=_ROUNDING):
-        raise InputError("--predict has RATE and DUR, whose product is not AMT. Give one of them.")
+        raise InputError(
+            f"{given.option} has RATE and DUR, whose product is not AMT. Give one of them."
+        )

@@ -1,0 +1,195 @@
+"""The dose at which a variable reaches a level."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from whereoff.comparison.metrics import Metric, metric_named
+from whereoff.comparison.units import factor_or_none
+from whereoff.dataset.table import from_frame
+from whereoff.dataset.units import quantities, split_units
+from whereoff.model.model import Model
+from whereoff.model.spec import UNIT_ERROR
+from whereoff.model.units import ModelUnits
+from whereoff.results.prediction import TargetDose
+from whereoff.results.reasons import Reason, verbatim
+from whereoff.runtime.arrays import Floats, Ints
+from whereoff.runtime.errors import InputError, prefixed, suggest
+from whereoff.transport.grouped_design import GroupedDesign
+from whereoff.transport.prediction.draws import ParameterDraws, quantiles
+from whereoff.transport.prediction.given import Given
+from whereoff.transport.prediction.new_design import Regimen
+from whereoff.transport.prediction.scatter import predicted
+
+_FORM = re.compile(r"\s*(\w+)\s*:\s*(\w+)\s*=\s*(.+)")
+_STRIDE, _MOST_STRIDES = 4.0, 12
+"""The search goes so far from its first dose, which is some seven orders of magnitude."""
+_RUNGS = np.log(10) * np.array([0.1, 0.2, 0.35, 0.5, 0.7, 1, 1.3, 1.6, 2, 2.5, 3, 4])
+"""The doses at which the draws are solved, as logs of their ratio to the typical one."""
+_NONLINEAR_DRAWS = 257
+
+
+@dataclass(frozen=True)
+class Goal:
+    variable: str
+    metric: Metric
+    level: float
+    """In the model's unit."""
+
+
+def goal_of(text: str, grouped: GroupedDesign) -> Goal:
+    """Return what --target says, as in conc:trough=0.5 or cu:AUC=3 mg*h/L."""
+    model = grouped.problem.bound.model
+    if not (match := _FORM.fullmatch(str(text))):
+        raise InputError(
+            f"--target is {text!r}. Write it as VARIABLE:METRIC=VALUE, such as conc:trough=0.5."
+        )
+    if not grouped.dosed:
+        raise InputError(
+            "--target needs a model that takes doses into a state, and these data give it none."
+        )
+    variable = variable_named(match[1], model, "--target")
+    with prefixed("--target"):
+        metric = metric_named(match[2])
+    (value,), (unit,) = quantities(
+        from_frame(pd.DataFrame({"level": [match[3]]}), "--target"), "level"
+    )
+    own = unit_of(variable, metric, grouped)
+    if not np.isfinite(value):
+        raise InputError(f"--target has {match[3]!r}, which is no number.")
+    if unit and own is None:
+        raise InputError(
+            f"--target is in {unit}, but the model does not say what unit {variable} has. "
+            "Give the number alone, in that unit."
+        )
+    factor = factor_or_none(unit, own, model.spec.molecular_weight) if unit and own else 1.0
+    if factor is None:
+        raise InputError(
+            f"--target is in {unit}, which does not convert to the {own} of that {metric}."
+        )
+    return Goal(variable, metric, float(value * factor))
+
+
+def variable_named(name: str, model: Model, option: str) -> str:
+    choices = [*model.equations.variables, *model.states]
+    alike = [one for one in choices if one.casefold() == name.casefold()]
+    if name not in choices and len(alike) != 1:
+        raise InputError(
+            f"{option} has {name}, which is no variable of the equations. {suggest(name, choices)}"
+        )
+    return name if name in choices else alike[0]
+
+
+def unit_of(name: str, metric: Metric | None, grouped: GroupedDesign) -> str | None:
+    """Return that of a variable or of its metric, if the model or the data state it."""
+    model, given = grouped.problem.bound.model, Given({}, grouped)
+    observed = model.revised(observations={name: UNIT_ERROR} | model.spec.observations)
+    unit = ModelUnits(observed).observed(name, given.unit("AMT") if grouped.dosed else None)
+    if unit is None and list(model.spec.observations) == [name]:
+        unit = next(iter(split_units(given.data, "DV")[1].ranked), None)
+    if metric != "AUC":
+        return unit
+    amount, slash, volume = (unit or "").partition("/")
+    return unit and (time := given.unit("TIME")) and f"{amount}*{time}{slash}{volume}"
+
+
+def dose_for(goal: Goal, regimen: Regimen, draws: ParameterDraws, is_given: bool) -> TargetDose:
+    """Return it as AMT. With `is_given`, the user asked about the regimen's own dose."""
+    if regimen.is_open and goal.metric in ("trough", "average"):
+        raise InputError(
+            f"--target has the {goal.metric} of a single dose. "
+            "Give II with ADDL or SS, or give TIME."
+        )
+    search = _DoseSearch(goal, regimen, draws)
+    doses = search.doses()
+    found = predicted(
+        "", quantiles(doses) if len(doses) > 1 else np.append(doses, [np.nan] * 6), verbatim("")
+    )
+    is_reached = (doses > 0) & np.isfinite(doses)
+    reason = None if is_reached[0] else Reason("target.unreached" if doses[0] else "target.already")
+    return TargetDose(
+        goal.variable,
+        goal.metric,
+        goal.level,
+        found.value if is_reached[0] else None,
+        found.interval if is_reached[0] else None,
+        found.intervals if is_reached[0] else {},
+        regimen.given.unit("AMT"),
+        float(np.isfinite(doses).mean()),
+        float((search.gaps(search.amount) >= 0).mean()) if is_given else None,
+        reason,
+    )
+
+
+class _DoseSearch:
+    def __init__(self, goal: Goal, regimen: Regimen, draws: ParameterDraws) -> None:
+        self.goal, self.regimen, self.draws = goal, regimen, draws
+        self.amount, self.typical = float(regimen.dose["AMT"]), np.zeros(1, int)
+        self._regimens = {self.amount: regimen}
+        low, high = (self.values(self.amount * share, self.typical)[0] for share in (1e-4, 1e-2))
+        self.side = -1.0 if high < low else 1.0
+        """The way in which a higher dose moves the metric."""
+
+    def values(self, amount: float, jobs: Ints | None = None) -> Floats:
+        if amount not in self._regimens:
+            self._regimens[amount] = self.regimen.with_amount(amount)
+        goal, own = self.goal, self._regimens[amount]
+        return own.metric(goal.metric, goal.variable, own.solve(self.draws, jobs)[goal.variable])
+
+    def gaps(self, amount: float, jobs: Ints | None = None) -> Floats:
+        """Return how far past the level each draw is. One with no steady state is past it."""
+        values, level = self.values(amount, jobs), self.goal.level
+        with np.errstate(all="ignore"):
+            # A level of drug is near a straight line on log axes.
+            is_log = self.goal.variable in self.regimen.anatomy.levels and level > 0
+            gaps = np.log(np.maximum(values, 1e-300) / level) if is_log else values - level
+        return np.nan_to_num(self.side * gaps, nan=1e3 * max(abs(level), 1))
+
+    def doses(self) -> Floats:
+        """Return each draw's: infinite if none reaches the level, and 0 if none is needed."""
+        few = np.arange(min(self.draws.size, 9))
+        small, large = (self.values(self.amount * share, few) / share for share in (1e-4, 1))
+        if (
+            self.goal.level > 0
+            and np.allclose(small, large, rtol=1e-4, atol=0)
+            and (large > 0).all()
+        ):
+            with np.errstate(divide="ignore"):
+                doses = self.amount * self.goal.level / self.values(self.amount)
+            if abs(self.gaps(float(doses[0]), self.typical)[0]) < 1e-3 * (1 + abs(self.goal.level)):
+                return doses
+        typical = self._typical_dose()
+        others = np.arange(1, min(self.draws.size, _NONLINEAR_DRAWS))
+        centre = typical if 0 < typical < np.inf else self.amount
+        return np.append(typical, self._between_rungs(centre, others) if len(others) else [])
+
+    def _typical_dose(self) -> float:
+        def gap(log_amount: float) -> float:
+            return float(self.gaps(float(np.exp(log_amount)), self.typical)[0])
+
+        at = float(np.log(self.amount))
+        stride = np.log(_STRIDE) * (-1 if gap(at) >= 0 else 1)
+        for _ in range(_MOST_STRIDES):
+            if (gap(at + stride) >= 0) == (stride > 0):
+                return float(np.exp(optimize.brentq(gap, at, at + stride, xtol=1e-5)))
+            at += stride
+        return np.inf if stride > 0 else 0.0
+
+    def _between_rungs(self, centre: float, jobs: Ints) -> Floats:
+        """Each draw is solved at ever further doses until it crosses, and is then interpolated."""
+        start, found = self.gaps(centre, jobs), np.empty(len(jobs))
+        for side in (-1, 1):
+            left = np.flatnonzero((start < 0) == (side > 0))
+            found[left], before, at = side * np.inf, start[left], 0.0
+            for rung in side * _RUNGS:
+                if not len(left):
+                    break
+                now = self.gaps(float(centre * np.exp(rung)), jobs[left])
+                crossed = (now >= 0) == (side > 0)
+                share = before[crossed] / (before - now)[crossed]
+                found[left[crossed]] = at + share * (rung - at)
+                left, before, at = left[~crossed], now[~crossed], rung
+        return centre * np.exp(found)

@@ -44,18 +44,19 @@ def predicted(scatter, drugs, species, binding=True):
 
 
 def tuned(drugs, species):
-    """Return the scatter under the weight that predicts each third of these drugs best."""
-    thirds = np.arange(len(drugs.values)) % 3
+    """Return the scatter under the weight that predicts each tenth of these drugs best."""
+    tenths = np.arange(len(drugs.values)) % 10
 
     def score(marginal):
         total = 0.0
-        for third in range(3):
-            scatter = learn(among(drugs, thirds != third), species, "human", marginal)
-            seen, mean, scale, df = predicted(scatter, among(drugs, thirds == third), species)
+        for tenth in range(10):
+            scatter = learn(among(drugs, tenths != tenth), species, "human", marginal)
+            seen, mean, scale, df = predicted(scatter, among(drugs, tenths == tenth), species)
             total += np.nansum(stats.t.logpdf(seen, df, mean, scale))
         return total
 
-    return learn(drugs, species, "human", max(MARGINALS, key=score))
+    # One animal lies in no way among others, so the weight does nothing.
+    return learn(drugs, species, "human", max(MARGINALS, key=score) if species[1:] else 1.0)
 
 
 def fitted(drugs, species):

@@ -246,6 +246,7 @@ def test_what_cannot_be_predicted_gets_one_message(data, given, target, message)
         first(data, given=given, target=target)
 
 
+@pytest.mark.slow
 def test_the_shipped_reference_is_what_the_drugs_give(shared):
     shipped = tomllib.loads(reference.FILE.read_text("utf-8"))["rat-dog"]
     for name, value in reference.fitted(read_past_drugs(LOMBARDO), MEASURED[:2]).items():

@@ -42,7 +42,8 @@ def prediction_figure(prediction: Prediction, name: str) -> Picture | None:
             log_ticks(logs.yaxis, logs.get_ylim())
         else:
             logs.set_visible(False)
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    drawn = max((axes.get_legend_handles_labels() for axes in grid), key=lambda one: len(one[1]))
+    figure.legend(*drawn, loc="outside upper center", ncols=5)
     caption = (
         "The typical subject's curve, in bands that allow for how species differ. "
         "They do not show how individuals do."

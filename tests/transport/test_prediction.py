@@ -208,6 +208,84 @@ def test_a_level_that_no_dose_reaches_has_no_dose(nonlinear):
     assert not found.find("conc AUC")
 
 
+@pytest.fixture(scope="module")
+def response(model_file):
+    """The response is not observed, so its parameters are the file's."""
+
+    def run(given, equations="", exponent="0.75", **options):
+        equations += "\noccupancy = conc / (conc + IC50)"
+        text = f"[parameters]\nCL = {{ value = 0.5, allometry = {exponent} }}\n"
+        text += 'V = { value = 1.0, allometry = 1 }\nIC50 = { value = 0.5, unit = "mg/L" }\n'
+        data = study(lambda _, w, amount, t: amount / w * np.exp(-0.5 * t / w**0.25))
+        model = model_file(f"{IV}\n{equations}", text + REST)
+        return first(data, model, {"WT": 70} | given, **options)
+
+    return run
+
+
+def test_a_measured_potency_replaces_the_fitted_one(response):
+    measured = table("SPECIES,IC50 (ng/mL),IC50_SE,LOGP;man,50,5,3")
+    found = response(STEADY, target="occupancy:trough=0.9", species_data=measured)
+    assert found.find("conc trough").value == pytest.approx(9 * 0.05, rel=1e-3)
+    assert found.find("IC50").interval == pytest.approx(0.05 * np.exp([-0.196, 0.196]), rel=0.01)
+    assert [one.facts["name"] for one in found.leaves_out] == ["LOGP"]
+    with pytest.raises(whereoff.InputError, match="Give its total"):
+        response({"AMT": 1}, species_data=table("SPECIES,CL;human,3"))
+
+
+def test_a_species_is_known_by_its_other_names():
+    assert first(ANIMALS + ";Man,70,100,500").find("clearance").value == pytest.approx(
+        100, rel=1e-3
+    )
+    ours, theirs = (
+        first(ANIMALS, species_data=pd.DataFrame({"SPECIES": names, "FU": [0.2, 0.2, 0.2, 0.02]}))
+        for names in (["Rats", "beagle", "cyno", "man"], MEASURED)
+    )
+    assert ours.summaries == theirs.summaries != first(ANIMALS).summaries
+    idle = first(ANIMALS, given={"WT": 70}, species_data=table("SPECIES,FU;human,0.1"))
+    assert [one.code for one in idle.leaves_out] == ["item.unused_binding"]
+
+
+def test_the_reference_changes_smoothly_with_the_exponent(response):
+    unbound = pd.DataFrame({"SPECIES": MEASURED, "FU": [0.2, 0.2, 0.2, 0.02]})
+    low, usual, high = (
+        response({"AMT": 1}, exponent=one, species_data=unbound).find("clearance").value
+        for one in (0.74, 0.75, 0.76)
+    )
+    # A lower exponent explains part of what the reference would take off.
+    assert low == pytest.approx(usual, rel=0.01) and 1.02 < high / usual < 1.05
+
+
+def test_a_response_that_falls_has_its_nadir(response):
+    given, falling = {"IC50": 0.5}, "left = 100 * (1 - occupancy)"
+    found = response(given, falling, target="left:nadir=50")
+    assert found.dose.value == pytest.approx(0.5 * found.find("volume").value, rel=1e-3)
+    assert not found.find("left Cmax") and not found.find("left AUC")
+    for target, message in (("left:Cmax=50", "is its nadir"), ("left:AUC=50", "give TIME")):
+        with pytest.raises(whereoff.InputError, match=message):
+            response(given, falling, target=target)
+
+
+def test_a_response_that_turns_back_gets_its_lowest_dose(response):
+    found = response(
+        STEADY, "bell = conc / (conc + 0.001) * 0.01 / (conc + 0.01)", target="bell:average=0.5"
+    )
+    assert found.find("bell average").value == pytest.approx(0.5, rel=1e-3)
+    assert found.find("conc average").value < np.sqrt(0.001 * 0.01)
+
+
+def test_a_response_that_grows_without_end_leaves_the_kinetics_alone(response):
+    tumour = "size(0) = 1\nd/dt(size) = 0.05 * size * (1 - occupancy)"
+    ours, theirs = (response({"AMT": 100}, one) for one in (tumour, ""))
+    for name in ("clearance", "conc AUC"):
+        assert ours.find(name).interval == pytest.approx(theirs.find(name).interval, rel=0.01)
+
+
+def test_an_infusion_with_no_end_has_its_steady_level():
+    found = first(ANIMALS, given=STEADY | {"DUR": 12}, target="conc:trough=2")
+    assert found.dose.value == pytest.approx(12 * 2 * found.find("clearance").value, rel=2e-3)
+
+
 def test_a_users_own_drugs_are_learnt_from():
     rng = np.random.default_rng(0)
     drugs = pd.DataFrame({"DRUG": range(60)}).merge(
@@ -219,6 +297,14 @@ def test_a_users_own_drugs_are_learnt_from():
     ours, plain = (first(ANIMALS, reference=one).find("clearance") for one in (drugs, "none"))
     assert ours.value == pytest.approx(plain.value / 4, rel=0.15)
     assert width(ours) == pytest.approx(np.exp(2 * 1.96 * 0.2 * np.sqrt(4 / 3)), rel=0.25)
+    few = first(
+        ANIMALS,
+        reference=drugs[:32].assign(
+            CL=lambda d: d["CL"] * np.where(d["SPECIES"] == "human", 0.4, 1)
+        ),
+    )
+    assert few.find("clearance").value == pytest.approx(plain.value / 10, rel=0.3)
+    assert width(few.find("clearance")) < 6
     with pytest.raises(whereoff.InputError, match="3 drugs with values in human"):
         first(ANIMALS, reference=drugs[:12])
 
@@ -234,6 +320,10 @@ def test_a_users_own_drugs_are_learnt_from():
         (ANIMALS, {"WT": 70, "AMT": -1}, None, "must be positive"),
         (ANIMALS, {"WT": 70, "AMT": 1, "II": 1, "ADDL": 10**6}, None, "The limit is 400"),
         (ANIMALS, {"AMT": 1}, None, "WT"),
+        (ANIMALS, {"WT": 70, "AMT": 0, "RATE": 10, "SS": 1}, None, "DUR as long as II"),
+        ("SPECIES,WT,CL;rat,0.25,1", None, "conc:AUC=1", "needs both CL and VSS"),
+        ("SPECIES,WT,CL (L/h),VSS;rat,0.25,1,1", None, None, "State both"),
+        (ANIMALS + ";mouse,25,1,1", None, None, "no weight in kg"),
         (ANIMALS + ";rat,0.3,1,1", None, None, "a second time"),
         (ANIMALS + ";mouse,,1,1", None, None, "needs the weight"),
         (ANIMALS + ";mouse,0.02,0,1", None, None, "must be positive"),

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -98,6 +98,24 @@ class Anatomy:
             elsewhere.update(self.statements[other].names)
         own = [name for name in rate.names if name in self.model.defined and name not in elsewhere]
         return own[0] if len(own) == 1 else None
+
+    @cached_property
+    def kinetics(self) -> Model:
+        """The model with each state held that the drug does not depend on, and the same inputs.
+
+        It can be followed until the drug is gone, however a response may grow.
+        """
+        needed = {name for state in self.drug for name in self.sources(state, whole=True)}
+        equations = self.model.equations
+        held = {
+            name: replace(rate, tree=ast.Constant(0.0))
+            for name, rate in equations.rates.items()
+            if name not in needed
+        }
+        rates = equations.rates | held
+        return (
+            replace(self.model, equations=replace(equations, rates=rates)) if held else self.model
+        )
 
     @cached_property
     def statements(self) -> dict[str, Expression]:

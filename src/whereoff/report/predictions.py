@@ -29,6 +29,8 @@ def _ends(ends: Interval | None) -> str:
     if ends is None:
         return "no interval"
     low, high = ends
+    if low == high:
+        return "as given"
     if np.isfinite(ends).all():
         return span(low, high, 2)
     return f"{number(low, 2)} or more" if np.isfinite(low) else f"up to {number(high, 2)}"
@@ -46,26 +48,23 @@ def _percent(share: float) -> str:
 def _main(prediction: Prediction) -> list[Predicted]:
     """Return the quantities that a summary tells."""
     first = prediction.curves["endpoint"].iloc[0] if len(prediction.curves) else None
-    wanted = [
-        f"{first} AUC",
-        f"{first} Cmax",
-        f"{first} trough",
-        "clearance",
-        "volume",
-        "half-life",
-    ]
+    wanted = [f"{first} {metric}" for metric in ("AUC", "Cmax", "nadir", "trough")]
+    wanted += ["clearance", "volume", "half-life"]
+    if dose := prediction.dose:
+        wanted = list(dict.fromkeys([f"{dose.variable} {dose.metric}", *wanted]))
     found = [one for name in wanted if (one := prediction.find(name))]
     return found or prediction.summaries or prediction.parameters
 
 
 def dose_sentence(dose: TargetDose) -> str:
-    goal = f"a {dose.variable} {dose.metric} of {number(dose.level)}"
+    level = f"{number(dose.level)} {dose.level_unit or ''}".strip()
+    goal = f"the {dose.metric} of {dose.variable} to {level}"
     if dose.value is None:
-        return f"There is no dose for {goal}: {worded(dose.reason)}."
+        return f"There is no dose to bring {goal}: {worded(dose.reason)}."
     amount = _value(dose.value, dose.unit, dose.interval)
-    told = f"The dose that is predicted to give {goal} is {amount}."
+    told = f"The dose that is predicted to bring {goal} is {amount}."
     if dose.reached < 0.975:
-        told += f" In {1 - dose.reached:.0%} of predictions no dose gives it."
+        told += f" In {1 - dose.reached:.0%} of predictions no dose does."
     return told
 
 

@@ -39,6 +39,7 @@ class TargetDose:
     variable: str
     metric: str
     level: Number
+    level_unit: str | None
     value: Number | None
     """The AMT at which the typical prediction reaches the level."""
     interval: Interval | None

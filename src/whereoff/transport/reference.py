@@ -5,6 +5,7 @@ dog, monkey and human, as curated by Seal et al. (2024). A test refits these num
 """
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import special
@@ -32,6 +33,8 @@ PHYSIOLOGY = {
     BRAIN_WEIGHT: dict(zip(_SPECIES, (0.318, 1.38, 96.5, 75.3, 1350.0), strict=True)),
     LIFESPAN: dict(zip(_SPECIES, (2.7, 3.8, 29.0, 21.0, 86.0), strict=True)),
 }
+USUAL_WEIGHTS = dict(zip(_SPECIES, (0.025, 0.25, 5.0, 10.0, 70.0), strict=True))
+"""In kg."""
 _OTHER_NAMES = {
     "mouse": ("mice",),
     "monkey": ("cyno", "cynomolgus", "rhesus", "macaque", "nhp"),
@@ -49,6 +52,15 @@ def usual_name(species: str) -> str:
         if words & {one.removesuffix("s") for one in (name, *_OTHER_NAMES.get(name, ()))}
     ]
     return found[0] if len(found) == 1 else label_key(species)
+
+
+def spelt_as(species: str, labels: Iterable[str]) -> str | None:
+    """Return the one label that means this species: as it is spelt, or else by another name."""
+    labels = list(dict.fromkeys(labels))
+    for key in (label_key, usual_name):
+        if len(alike := [one for one in labels if key(one) == key(species)]) == 1:
+            return alike[0]
+    return None
 
 
 def span_percentile(span: float, species: int) -> float:

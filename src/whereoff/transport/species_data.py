@@ -16,6 +16,7 @@ from whereoff.model.model import Model
 from whereoff.model.units import ModelUnits
 from whereoff.runtime.arrays import Floats
 from whereoff.runtime.errors import InputError, suggest
+from whereoff.transport.reference import spelt_as
 from whereoff.transport.rules import ERROR_SUFFIX
 
 _ROUNDING = 0.05
@@ -87,8 +88,9 @@ def _values(model: Model, table: Dataset, column: str) -> Floats:
         own, theirs = name, quantities(table, name)[1]
         units = np.where(pd.isna(units), theirs, units)
     stated = model.spec.parameters.get(name)
+    is_its_value = stated and (stated.fixed or stated.allometry is None)
     target = ModelUnits(model).stated.get(known_name(name)) or (
-        stated and stated.fixed and stated.unit
+        stated and is_its_value and stated.unit
     )
     target = target or next(filter(None, quantities(table, own)[1]), None)
     given = np.isfinite(values)
@@ -146,7 +148,10 @@ def _held_by_species(model: Model, name: str, values: dict[str, float], table: D
 def check_against(model: Model, data: Dataset, table: Dataset) -> None:
     """Stop if a studied species has no row, or if the dataset states another value for it."""
     species, rows = data.labels("SPECIES"), {label_key(one): one for one in table.labels("SPECIES")}
-    for one in filter(None, dict.fromkeys(species)):
+    studied = list(filter(None, dict.fromkeys(species)))
+    if not any(spelt_as(one, studied) for one in rows.values()):
+        return  # It is of the species to predict alone.
+    for one in studied:
         if label_key(one) not in rows:
             raise InputError(f"{table.name} has no row for {one}. {suggest(one, rows.values())}")
         for name in filter(data.has, model.spec.species_data):

@@ -130,7 +130,7 @@ class FreeSpecies:
         if np.isnan(disposition.expected).any():
             return found
         wanted, basis = disposition.extrapolated(
-            reference, of_disposition, self._slope_sd(disposition)
+            reference, of_disposition, self._slope_sd(found, subject)
         )
         return replace(
             self._moved(found, subject, wanted),
@@ -190,6 +190,7 @@ class FreeSpecies:
             draws.first(1), levels={slot: np.array([one]) for slot, one in plain.items()}
         )
         expected.append(subject.log_moments(typical)[0, :2])
+        heavier = subject.with_values(WT=np.e * subject.weight) if subject.weight > 0 else subject
         unbound, error = np.transpose(
             [*(_unbound(grouped, row) for row in rows), subject.given.unbound]
         )
@@ -200,12 +201,17 @@ class FreeSpecies:
             error,
             np.stack(logs, axis=2),
             np.transpose(expected),
+            heavier.log_moments(typical)[0, :2] - expected[-1],
         )
 
-    def _slope_sd(self, disposition: Disposition) -> Floats:
+    def _slope_sd(self, draws: ParameterDraws, subject: Regimen) -> Floats:
+        """Return the doubt that fitted exponents give to those of clearance and volume."""
+        assert subject.bolus is not None
         stated = self.grouped.problem.bound.model.spec.parameters
-        is_fitted = any(one.fit_allometry for one in stated.values())
-        return _SLOPE_SD * (is_fitted & ~disposition.is_allometric)
+        slots = [self._slot(name) for name, one in stated.items() if one.fit_allometry]
+        inputs, amount = draws.first(1).rows(subject.bound)[0], subject.usual_amount(subject.weight)
+        slopes = _linearised(subject.bolus, inputs, slots, amount)[1]
+        return _SLOPE_SD * np.linalg.norm(slopes, axis=0)
 
     def _moved(self, draws: ParameterDraws, subject: Regimen, wanted: Floats) -> ParameterDraws:
         """Return the draws with these log clearances and volumes, by the least change to each.
@@ -236,7 +242,8 @@ class FreeSpecies:
         )
         left = np.arange(len(rows))
         for _ in range(_NEWTON_STEPS):
-            gap = np.nan_to_num(wanted[left] - bolus.log_moments(rows[left], amount)[:, :2])
+            gap = wanted[left] - bolus.log_moments(rows[left], amount)[:, :2]
+            gap[~np.isfinite(gap)] = 0
             step = gap @ inverse
             moves[left] += step
             rows[left[:, None], slots] += step

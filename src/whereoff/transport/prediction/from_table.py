@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from whereoff.dataset.cells import label_key
 from whereoff.dataset.dataset import Dataset, dataset_of
 from whereoff.engine.problem import prepare
 from whereoff.engine.solver import TOLERANCE
@@ -20,6 +19,7 @@ from whereoff.transport.prediction.learning import EXPONENTS
 from whereoff.transport.prediction.new_design import Regimen
 from whereoff.transport.prediction.references import Disposition, Reference
 from whereoff.transport.prediction.species_table import SpeciesTable, species_table
+from whereoff.transport.reference import spelt_as
 from whereoff.transport.species_data import merged_values, with_species_data
 
 _MODEL = """equations = '''
@@ -48,8 +48,14 @@ class TabledSpecies:
         )
         if not (has_values := np.isfinite(own.logs).any(axis=0)).any():
             raise InputError(f"{table.name} has no value of CL or VSS.")
-        units = [f', unit = "{unit}"' if all(own.units) else "" for unit in ("L/h/kg^0.75", "L/kg")]
-        text = _MODEL.format(*units, 'unit = "mg/L"' * all(own.units))
+        stated = {
+            bool(u) for u, logs in zip(own.units, own.logs, strict=True) if np.isfinite(logs).any()
+        }
+        if len(stated) > 1:
+            raise InputError(f"{table.name} has a unit for one of CL and VSS. State both.")
+        has_units = stated.pop()
+        units = [f', unit = "{unit}"' * has_units for unit in ("L/h/kg^0.75", "L/kg")]
+        text = _MODEL.format(*units, 'unit = "mg/L"' * has_units)
         model = model_of_text(text, table.name)
         self.model = _with_unbound(with_species_data(model, measured) if measured else model, own)
         who = pd.DataFrame(
@@ -101,7 +107,7 @@ class TabledSpecies:
             scaled = new - disposition.expected[:, -1]
             found = replace(found, reference=basis, methods=disposition.usual_methods())
         bases = dict.fromkeys(self.model.spec.parameters, Reason("interval.reference"))
-        for at in np.flatnonzero((table.species == given.species) & (not alone)):
+        for at in np.flatnonzero((table.species == self.own_group(given)) & (not alone)):
             for i in np.flatnonzero(np.isfinite(table.logs[:, at])):
                 scaled[:, i] = logs[:, i, at] - EXPONENTS[i] * np.log(table.weights[at])
                 bases[list(bases)[i]] = Reason("interval.own_error")
@@ -120,14 +126,14 @@ class TabledSpecies:
 
 def _with_unbound(model: Model, table: SpeciesTable) -> Model:
     """Return the model with the table's unbound fractions, and any that were given beside it."""
-    found = dict(model.spec.species_data)
+    found = {
+        name: {spelt_as(one, table.species) or one: value for one, value in values.items()}
+        for name, values in model.spec.species_data.items()
+    }
     for name, values in (("FU", table.unbound), ("FU_SE", table.unbound * table.unbound_error)):
         own = {
             one: float(value) for one, value in zip(table.species, values, strict=True) if value > 0
         }
         if merged := merged_values(found.get(name, {}), own, name, "--species-data", "the table"):
-            found[name] = {
-                next((s for s in table.species if label_key(s) == label_key(k)), k): v
-                for k, v in merged.items()
-            }
+            found[name] = merged
     return model.revised(species_data=found)

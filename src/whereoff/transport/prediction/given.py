@@ -23,6 +23,7 @@ from whereoff.model.units import ModelUnits
 from whereoff.results.reasons import Reason
 from whereoff.runtime.errors import InputError, suggest
 from whereoff.transport.grouped_design import GroupedDesign
+from whereoff.transport.reference import spelt_as
 from whereoff.transport.rules import ERROR_SUFFIX
 
 OF_DOSE = ("AMT", "RATE", "DUR", "II", "ADDL", "SS", "CMT")
@@ -84,9 +85,7 @@ class Given:
 
     def _tabled(self, name: str) -> float:
         values = self.model.spec.species_data.get(name, {})
-        return next(
-            (v for key, v in values.items() if label_key(key) == label_key(self.species)), np.nan
-        )
+        return values.get(spelt_as(self.species, values) or "", np.nan)
 
     def _with_error(self, name: str) -> tuple[float, float]:
         """Return a value as given or else as the species data have it, and the error of its log."""
@@ -204,7 +203,10 @@ class Given:
 
     @cached_property
     def species(self) -> str:
-        return self._label("SPECIES", self.text("SPECIES") if "SPECIES" in self.names else "human")
+        label = self.text("SPECIES") if "SPECIES" in self.names else "human"
+        studied = filter(None, self.data.labels("SPECIES")) if self.data.has("SPECIES") else ()
+        known = spelt_as(label, studied) or spelt_as(label, self._levels.get("SPECIES", []))
+        return self._label("SPECIES", known or label)
 
     @cached_property
     def covariates(self) -> dict[str, float | str]:
@@ -227,28 +229,43 @@ class Given:
         for name, one in self.model.spec.parameters.items():
             if name in self.names and name not in self._columns:
                 found[name] = self._parameter(name, one)
+            elif not one.fixed and np.isfinite(self._tabled(name)):
+                found[name] = self._measured_parameter(name, one)
             elif one.per_species and (value := self._of_species(name, one)) is not None:
                 found[name] = value, Reason("interval.in_file", species=self.species)
         return found
+
+    def _measured_parameter(self, name: str, parameter: Parameter) -> tuple[float, Reason]:
+        if parameter.allometry is not None:
+            raise InputError(
+                f"The species data have {name} for {self.species}, and the model scales {name} by "
+                f"weight. Give its total to {self.option}, or name that column otherwise."
+            )
+        value = self._checked(name, parameter, self._tabled(name), "The table of species data")
+        return value, Reason("interval.in_file", species=self.species)
+
+    @staticmethod
+    def _checked(name: str, parameter: Parameter, value: float, source: str) -> float:
+        held = {"value": value, "fixed": True}
+        try:
+            Parameter.model_validate(parameter.model_dump(exclude_unset=True) | held)
+        except ValidationError as error:
+            why = error.errors()[0]["ctx"]["error"]
+            raise InputError(f"{source} has {name} {value:g}, but {why}") from error
+        return value
 
     def _parameter(self, name: str, parameter: Parameter) -> tuple[float, Reason]:
         value, unit = self.quantity(name)
         is_total = parameter.allometry is not None and not parameter.per_species
         if is_total and "WT" not in self.names:
             raise InputError(f"{self.option} has {name}, which scales with weight. Give WT too.")
-        # The file's unit is per kg to a power, and a subject's own value is without that.
-        total = re.sub(r"/kg(\^[\d.]+)?|^(kg\^[\d.]+)", _without_weight, parameter.unit or "")
+        total = own_unit(parameter)
         if is_total and unit and total:
             per_kg = factor_or_none(unit, f"{total}/kg")
             value *= per_kg * self.number("WT") if per_kg else self.factor(name, unit, total)
         else:
             value = self.number(name)
-        held = {"value": value, "fixed": True}
-        try:
-            Parameter.model_validate(parameter.model_dump(exclude_unset=True) | held)
-        except ValidationError as error:
-            why = error.errors()[0]["ctx"]["error"]
-            raise InputError(f"{self.option} has {name} {value:g}, but {why}") from error
+        self._checked(name, parameter, value, self.option)
         weight = (
             None if parameter.allometry is None or is_total else self.model.spec.reference_weight
         )
@@ -260,8 +277,7 @@ class Given:
         """The file's value, unless it is only where the fit of a studied species starts."""
         if not isinstance(parameter.value, dict):
             return parameter.value if parameter.fixed else None
-        values = {label_key(species): value for species, value in parameter.value.items()}
-        value = values.get(label_key(self.species))
+        value = parameter.value.get(spelt_as(self.species, parameter.value) or "")
         if value is None and parameter.fixed:
             raise self.model.refusal(
                 f"{name} is fixed for each species, and has no value for {self.species}. Add one "
@@ -271,5 +287,9 @@ class Given:
         return value if parameter.fixed or not is_studied else None
 
 
-def _without_weight(match: re.Match[str]) -> str:
-    return "1" if match[2] else ""
+def own_unit(parameter: Parameter) -> str | None:
+    """Return that of a subject's own value. The file's may be per kg to a power."""
+    if parameter.allometry is None or not parameter.unit:
+        return parameter.unit
+    weight = r"(/kg(\^-?[\d.]+)?|\*kg\^[\d.]+)|^(kg\^[\d.]+)"
+    return re.sub(weight, lambda match: "1" if match[3] else "", parameter.unit)

@@ -15,6 +15,8 @@ from whereoff.transport.prediction.scatter import Scatter
 EXPONENTS = np.array([0.75, 1.0])
 """Of weight, in clearance and in the steady-state volume."""
 _LEAST_DRUGS = 5
+_SHARED_OFFSET_SD = 3.0
+"""How far the new species may lie from all the others is as good as unknown."""
 _SIZE_SD = 0.3
 """Of the prior on the log of a size. It is what six drugs tell, so that fewer leave it near 1."""
 
@@ -75,10 +77,14 @@ def learn(drugs: PastDrugs, studied: Sequence[str], new: str, marginal: float = 
         return whole - (1 - marginal) * others.log_likelihood(own, means)
 
     def deviance(x: Floats) -> float:
-        prior = (((x - centre) / spread) ** 2).sum()
+        shared = x[:cells].reshape(2, -1).mean(axis=1)
+        apart = x - centre - np.pad(shared.repeat(len(studied)), (0, len(x) - cells))
+        prior = ((apart / spread) ** 2).sum() + ((shared / _SHARED_OFFSET_SD) ** 2).sum()
         return float(prior - 2 * log_likelihood(scatter(x), marginal).sum())
 
-    shape = scatter(optimize.minimize(deviance, centre, method="L-BFGS-B").x)
+    above = pd.DataFrame((values[..., :-1] - values[..., -1:]).reshape(len(values), -1)).median()
+    start = np.append(np.nan_to_num(above), centre[cells:])
+    shape = scatter(optimize.minimize(deviance, start, method="L-BFGS-B").x)
 
     def sized(logs: Floats) -> Scatter:
         return replace(shape, sd=shape.sd * np.exp(logs)[:, None])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from whereoff.transport.prediction.given import OF_DOSE, Given
 from whereoff.transport.prediction.moments import Bolus
 from whereoff.transport.prediction.new_dose import body_sizes, dose_row
 
+Measure = Metric | Literal["nadir"]
 _TIMES, _EARLIER_TIMES, _MOST_DOSES = 80, 300, 400
 _TAIL = np.geomspace(1, 1e4, 49)[1:]
 """In multiples of the last time: where a single dose is followed to, for its whole area."""
@@ -37,11 +39,12 @@ class Regimen:
         if not 0 <= more <= _MOST_DOSES:
             raise InputError(f"{given.option} ADDL is {more:g}. The limit is {_MOST_DOSES:,}.")
         for name in dose.keys() & {"AMT", "II", "DUR"}:
-            if float(dose[name]) < 0 or (name == "AMT" and not dose[name] and "RATE" not in dose):
+            if float(dose[name]) < 0 or (name == "AMT" and not dose[name]):
+                endless = " An infusion with no end is AMT, II, DUR as long as II, and SS=1."
                 raise InputError(
                     f"{given.option} has {name} {dose[name]:g}, but it must be positive."
+                    + endless * ("RATE" in dose)
                 )
-        _check_sizes(given)
         last, is_timed = interval * more, "TIME" in given.names
         if is_timed:
             self.end = given.number("TIME")
@@ -60,15 +63,19 @@ class Regimen:
         self.time = _times(interval * np.arange(more + 1), self.end, self.window[1])
         if self.is_open:
             self.time = np.append(self.time, self.end * _TAIL)
-        self.bound = self._bound()
+        self.shown = self.time <= self.end
+        is_kinetic = self.anatomy.kinetics is model
+        self.bound = self._bound(
+            model, self.time if is_kinetic or not self.is_open else self.time[self.shown]
+        )
         _check_effects(self.bound, given)
 
-    def _bound(self) -> BoundModel:
+    def _bound(self, model: Model, time: Floats) -> BoundModel:
         given, row = self.given, {"ID": 1, **self.given.covariates, **self.dose}
         plain = {name: value for name, value in row.items() if name not in OF_DOSE}
         frames = [pd.DataFrame([row | {"TIME": 0.0, "EVID": 1}])] if self.dose else []
-        frames.append(pd.DataFrame(plain | {"TIME": self.time, "EVID": 0}))
-        model = _for_species(self.model, given)
+        frames.append(pd.DataFrame(plain | {"TIME": time, "EVID": 0}))
+        model = _for_species(model, given)
         model = model.revised(
             observations=dict.fromkeys(self.variables, UNIT_ERROR),
             effects=[one for one in model.spec.effects if one.error is None],
@@ -76,23 +83,53 @@ class Regimen:
         table = _with_labels(dataset_of(pd.concat(frames), given.option), model)
         return bind(model, simulation_design(classify(table, model), model))
 
-    def with_amount(self, amount: float) -> "Regimen":
-        own = {self.given.names.get(name) for name in ("AMT", "DOSE")}
+    @cached_property
+    def _kinetics(self) -> BoundModel:
+        model = self.anatomy.kinetics
+        return self.bound if model is self.model else self._bound(model, self.time)
+
+    def with_values(self, **values: float) -> "Regimen":
+        """Return it with another AMT or WT, in the model's unit."""
+        own = {self.given.names.get(name) for name in (*values, "DOSE")}
         stated = {name: value for name, value in self.given.stated.items() if name not in own}
-        return Regimen(
-            replace(self.given, stated=stated | {"AMT": amount}), self.model, self.variables
-        )
+        if self.dose and "AMT" not in self.given.names:
+            stated["AMT"] = self.dose["AMT"]
+        return Regimen(replace(self.given, stated=stated | values), self.model, self.variables)
 
     def solve(self, draws: ParameterDraws, jobs: Ints | None = None) -> dict[str, Floats]:
-        """Return each variable by draw and time. It is NaN in a draw that cannot be solved."""
-        inputs = draws.inputs(self.bound)
+        """Return each variable by draw and time. It is NaN in a draw that cannot be solved.
+
+        Only the drug is followed past the end of a single dose's curves.
+        """
+        found = self._solved(self.bound, draws, jobs)
+        if self.is_open and self._kinetics is not self.bound:
+            for name, own in self._solved(self._kinetics, draws, jobs).items():
+                found[name] = np.hstack([found[name], own[:, ~self.shown]])
+        return found
+
+    def _solved(
+        self, bound: BoundModel, draws: ParameterDraws, jobs: Ints | None
+    ) -> dict[str, Floats]:
+        inputs = draws.inputs(bound)
         inputs = inputs if jobs is None else inputs._replace(shift=inputs.shift[jobs])
         can = np.isfinite(inputs.shift).all(axis=1)
-        found = self.bound.solver(inputs._replace(shift=np.nan_to_num(inputs.shift)))
+        found = bound.solver(inputs._replace(shift=np.nan_to_num(inputs.shift)))
         values = np.where(((found.status == 0) & can)[:, None], found.values[..., 0], np.nan)
-        return {
-            name: values[:, self.bound.design.output == i] for i, name in enumerate(self.variables)
-        }
+        return {name: values[:, bound.design.output == i] for i, name in enumerate(self.variables)}
+
+    def lowered(self, draws: ParameterDraws) -> set[str]:
+        """Return the responses that the dose brings down further than it raises them."""
+        names = {*self.variables} & self.model.changing - {*self.anatomy.levels}
+        if not names:
+            return set()
+        ours = self._solved(self.bound, typical := draws.first(1), None)
+        if self.dose:
+            undosed = self.with_values(AMT=1e-9 * float(self.dose["AMT"]))
+            base = self._solved(undosed.bound, typical, None)
+        else:
+            base = {name: own[:, :1] for name, own in ours.items()}
+        changes = {name: ours[name] - base[name] for name in names}
+        return {name for name, own in changes.items() if -own.min() > own.max()}
 
     @cached_property
     def anatomy(self) -> Anatomy:
@@ -116,7 +153,7 @@ class Regimen:
         ):
             return None
         places = self.model.states.index(central), self.variables.index(name)
-        return Bolus(self.bound.solver.code, *places, float(np.median(since[since > 0])))
+        return Bolus(self._kinetics.solver.code, *places, float(np.median(since[since > 0])))
 
     def usual_amount(self, weight: float) -> float:
         """Return the study's middling dose for this weight. It matters if kinetics saturate."""
@@ -136,11 +173,20 @@ class Regimen:
         assert self.bolus is not None
         return self.bolus.log_moments(draws.rows(self.bound), self.usual_amount(self.weight))
 
-    def metric(self, metric: Metric, name: str, values: Floats) -> Floats:
+    def measures(self, name: str, is_lowered: bool) -> list[Measure]:
+        """Return those that mean something of a variable. A response's area needs an end."""
+        extreme: Measure = "nadir" if is_lowered else "Cmax"
+        if not self.is_open:
+            return ["AUC", "average", extreme, "trough"]
+        return ["AUC", extreme] if name in self.anatomy.levels else [extreme]
+
+    def metric(self, metric: Measure, name: str, values: Floats) -> Floats:
         """Return it over the last dosing interval, by draw. A drug's open area is its whole one."""
         is_whole = self.is_open and metric == "AUC" and name in self.anatomy.levels
         start, end = self.window[0], np.inf if is_whole else self.window[1]
         inside = (self.time >= start) & (self.time <= end)
+        if metric == "nadir":
+            return values[:, inside].min(axis=1)
         if not is_area(metric):
             return of_curves(metric, self.time[inside], values[:, inside])
         return of_area(metric, self.area(name, values, inside), end - start or np.nan)
@@ -163,7 +209,7 @@ def _followed(given: Given) -> float:
     return float(np.max(time * (given.number("WT") / weights) ** 0.25))
 
 
-def _check_sizes(given: Given) -> None:
+def check_sizes(given: Given) -> None:
     segments = given.grouped.problem.bound.design.segments
     for name in filter(given.names.__contains__, ("WT", "BSA")):
         if given.number(name) <= 0:
@@ -188,7 +234,7 @@ def _for_species(model: Model, given: Given) -> Model:
         elif isinstance(one.value, dict):
             changes[name] = {"value": next(iter(one.value.values()))}
     # What makes a species' value out of the others' is idle where that value is known.
-    known = {name for name in given.parameters if name in given.names}
+    known = {name for name in given.parameters if name in (*given.names, *model.spec.species_data)}
     effects = [
         e
         for e in model.spec.effects
@@ -209,12 +255,16 @@ def _check_effects(new: BoundModel, given: Given) -> None:
             )
 
 
-def unused(given: Given, new: BoundModel) -> list[Reason]:
-    """Return what is given and might have mattered, but that the model does not depend on."""
+def unused(given: Given, new: BoundModel, reference: Reason | None) -> list[Reason]:
+    """Return what is known of the subject and might have mattered, but that nothing depends on."""
     read = {name.removesuffix("=") for name in new.design.segments}
-    read |= {"SPECIES", "FU", *body_sizes(given), *new.model.spec.parameters}
-    names = [name for name in given.covariates if name in given.names]
-    return [Reason("item.unused", name=name) for name in names if name not in read]
+    read |= {"SPECIES", *body_sizes(given), *new.model.spec.parameters}
+    read |= {"FU"} if reference and reference.facts.get("binding") else set()
+    names = [name for name in given.covariates if name not in read]
+    return [
+        Reason("item.unused_binding") if name == "FU" else Reason("item.unused", name=name)
+        for name in names
+    ]
 
 
 def _times(doses: Floats, *ends: float) -> Floats:

@@ -24,7 +24,7 @@ from whereoff.transport.prediction.draws import DRAWS, ParameterDraws, quantiles
 from whereoff.transport.prediction.from_fit import FreeSpecies
 from whereoff.transport.prediction.from_table import TabledSpecies
 from whereoff.transport.prediction.given import OF_DOSE, Given
-from whereoff.transport.prediction.new_design import Regimen, unused
+from whereoff.transport.prediction.new_design import Regimen, check_sizes, unused
 from whereoff.transport.prediction.references import Reference
 from whereoff.transport.prediction.scatter import predicted
 from whereoff.transport.prediction.summaries import MOMENTS, Outcomes
@@ -34,6 +34,7 @@ from whereoff.transport.rules import Differs
 MOST_REGIMENS = 50
 _MOST_VARIABLES = 10
 """A model with more shows only those that are observed or asked for."""
+_LACKS_ONE = "a dose needs both CL and VSS, and the table lacks one"
 Species = FreeSpecies | TabledSpecies
 
 
@@ -56,9 +57,21 @@ class Request:
                 f"Give {self.option} from 1 to {MOST_REGIMENS} times, "
                 f"as in {self.option} WT=70,AMT=100."
             )
+        model, groups = self.grouped.problem.bound.model, self.grouped.groups
+        fitted = [name for name, one in model.spec.parameters.items() if one.fit_allometry]
         for stated in self.stated:
-            given = self.regimen(stated, self.grouped.problem.bound.model).given
+            given = self.regimen(stated, model).given
             _ = given.log_errors, given.unbound
+            if (
+                fitted
+                and self.grouped.by == "SPECIES"
+                and len(groups) == 1
+                and groups != [given.species]
+            ):
+                raise model.refusal(
+                    f"the exponent of {fitted[0]} is fitted, and one species cannot carry that to "
+                    "another. Remove fit_allometry."
+                )
 
     @cached_property
     def goal(self) -> Goal | None:
@@ -86,7 +99,8 @@ class Request:
             stated = {**stated, "AMT": 1.0}
         level = Anatomy(model, self.grouped.dosed).concentration
         variables = list(dict.fromkeys([*self.variables, *filter(None, [level])]))
-        return Regimen(Given(stated, self.grouped, self.option), model, variables)
+        check_sizes(given := Given(stated, self.grouped, self.option))
+        return Regimen(given, model, variables)
 
 
 @dataclass
@@ -117,11 +131,13 @@ class Forecaster:
         regimen, has_dose = request.regimen(stated, self.species.model), request.has_dose(stated)
         draws = self._draws(regimen)
         if request.goal and not has_dose:
-            regimen = regimen.with_amount(regimen.usual_amount(regimen.weight))
+            regimen = regimen.with_values(AMT=regimen.usual_amount(regimen.weight))
         if request.goal:
+            if np.isnan(draws.first(1).rows(regimen.bound)).any():
+                raise InputError(f"--target: {_LACKS_ONE}.")
             dose = dose_for(request.goal, regimen, draws, has_dose)
             if not has_dose and (amount := amount or dose.value):
-                regimen = regimen.with_amount(amount)
+                regimen = regimen.with_values(AMT=amount)
         return Outcomes(regimen, draws), dose
 
     def predict(
@@ -134,7 +150,9 @@ class Forecaster:
         is_dosed = (
             not request.grouped.dosed or request.has_dose(stated) or bool(dose and dose.value)
         )
-        if is_dosed and not all(np.isfinite(own[0]).all() for own in found.values.values()):
+        if is_dosed and not all(
+            np.isfinite(own[0, regimen.shown]).all() for own in found.values.values()
+        ):
             raise InputError(f"{request.option}: {_why_unsolved(found)}.")
         curves = found.curves()
         units = {name: unit_of(name, None, request.grouped) for name in curves["endpoint"].unique()}
@@ -145,7 +163,7 @@ class Forecaster:
             curves if is_dosed else curves[:0],
             leaves_out=(
                 *(verbatim(label) for label, _ in alternatives),
-                *unused(regimen.given, regimen.bound),
+                *unused(regimen.given, regimen.bound, found.draws.reference),
             ),
             reference=found.draws.reference,
             methods=found.draws.methods,
@@ -186,7 +204,7 @@ class Forecaster:
 
 def _why_unsolved(found: Outcomes) -> str:
     if np.isnan(found.rows[0]).any():
-        return "a dose needs both CL and VSS, and the table lacks one"
+        return _LACKS_ONE
     bound = found.regimen.bound
     status = bound.solver(found.draws.first(1).inputs(bound)).status[0]
     return f"the typical subject cannot be solved: {CAUSES[status]}"

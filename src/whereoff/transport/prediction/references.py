@@ -3,8 +3,9 @@
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from importlib.resources import files
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from whereoff.transport.prediction.scatter import WEAK_PRIOR, Scatter
 from whereoff.transport.reference import usual_name
 
 LISTED, HUMAN, NO_REFERENCE = ("rat", "dog", "monkey"), "human", "none"
+_ALIKE = 0.05
+"""Logs of moments that are closer may differ only by the errors of areas and of slopes."""
 
 
 @cache
@@ -76,23 +79,31 @@ class Disposition:
     """Draws by (clearance, volume) by studied species. The first draw is the estimate."""
     expected: Floats
     """The same by species, as the model has them if every parameter carries over."""
+    exponents: Floats = field(default_factory=EXPONENTS.copy)
+    """The powers of weight that the model scales them by."""
 
-    @cached_property
-    def is_allometric(self) -> Bools:
-        """By quantity: the model scales it by weight to the usual power, and by nothing else.
+    def _left_to_explain(self, scatter: Scatter) -> tuple[Floats, Bools]:
+        """Return the offsets that the model does not have already, and where it has weight alone.
 
-        Only then do the reference's offsets apply. Otherwise the model may explain them already.
+        A model with more than weight may explain all of them. Another exponent explains those
+        along it, as far as it goes their way.
         """
-        return np.ptp(self.expected - EXPONENTS[:, None] * np.log(self.weights), axis=1) < 0.05
+        weights = np.log(self.weights) - np.log(self.weights).mean()
+        is_by_weight = np.ptp(self.expected - self.exponents[:, None] * weights, axis=1) < _ALIKE
+        along = scatter.offset @ weights / max(weights @ weights, 1e-9)
+        explained = np.clip(self.exponents - EXPONENTS, np.minimum(along, 0), np.maximum(along, 0))
+        offset = scatter.offset - explained[:, None] * weights
+        offset += scatter.of_binding(np.log(self.unbound))
+        return np.where(is_by_weight[:, None], offset, 0), is_by_weight
 
     def extrapolated(
         self, reference: Reference, uniforms: Floats, slope_sd: Floats
     ) -> tuple[Floats, Reason]:
         """Return draws of the new species' logs. `slope_sd` is the doubt of a fitted exponent."""
         scatter, basis = reference.scatter(self.species[:-1], self.species[-1])
-        usual, n = self.is_allometric[:, None], len(self.species)
-        offset = (scatter.offset + scatter.of_binding(np.log(self.unbound))) * usual
-        powers = scatter.binding * self.is_allometric * np.isfinite(self.unbound[-1])
+        (offset, is_by_weight), n = self._left_to_explain(scatter), len(self.species)
+        is_bound = np.isfinite(self.unbound[-1]) and np.isfinite(self.unbound[:-1]).any()
+        powers = scatter.binding * is_by_weight * is_bound
         further = np.kron(np.outer(powers, powers), np.diag(np.nan_to_num(self.unbound_error) ** 2))
         weights = np.nan_to_num(np.log(self.weights / self.weights[-1]))
         further += np.kron(np.diag(slope_sd**2), np.outer(weights, weights))
@@ -100,12 +111,11 @@ class Disposition:
         found = replace(scatter, offset=offset).extrapolate(
             self.logs[0] - self.expected[:, :-1], errors.T @ errors / len(errors), further
         )
-        uses_binding = powers.any() and np.isfinite(self.unbound[:-1]).any()
         basis = Reason(
             "reference.used",
             source=basis,
-            binding=uses_binding,
-            offsets=bool(usual.all() or not scatter.offset.any()),
+            binding=list(compress(("clearance", "volume"), powers)),
+            offsets=bool(is_by_weight.all() or not scatter.offset.any()),
         )
         departures = errors @ found.weights.T + found.draws(uniforms)
         return self.expected[:, -1] + found.mean + departures, basis

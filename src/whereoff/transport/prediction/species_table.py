@@ -11,10 +11,12 @@ from whereoff.dataset.units import quantities
 from whereoff.runtime.arrays import Floats, Labels, logs_of
 from whereoff.runtime.errors import InputError
 from whereoff.transport.prediction.learning import EXPONENTS, PastDrugs
-from whereoff.transport.reference import usual_name
+from whereoff.transport.reference import USUAL_WEIGHTS, usual_name
 
 _COLUMNS = {"CL": ("CL", "CL_L_H", "CLEARANCE"), "VSS": ("VSS", "VSS_L", "VDSS", "V", "VD")}
 _UNITS = {"CL": "L/h", "VSS": "L"}
+_IN_GRAMS = 1000**0.5
+"""Beyond so many times its usual weight, an animal's is nearer to that in grams."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,10 @@ def species_table(table: Dataset, zero_is_missing: bool = False) -> SpeciesTable
             "dataset, with --model FILE."
         )
     weights, logs, errors, units = table.numbers("WT"), [], [], []
+    usual = np.array([USUAL_WEIGHTS.get(usual_name(one), np.nan) for one in species])
+    table.refuse(
+        weights > _IN_GRAMS * usual, "WT", "which is no weight in kg. Write WT (g) above it."
+    )
     for key, name in names.items():
         values, error, unit = _totals(table, key, name, weights)
         table.refuse(

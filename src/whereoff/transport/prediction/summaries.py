@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress, product
-from typing import get_args
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from whereoff.comparison.metrics import Metric
 from whereoff.comparison.units import factor_or_none
 from whereoff.engine.layout import input_names
 from whereoff.engine.population import Scale
@@ -17,6 +15,7 @@ from whereoff.results.prediction import Predicted
 from whereoff.results.reasons import Reason
 from whereoff.runtime.arrays import Floats
 from whereoff.transport.prediction.draws import ParameterDraws, quantiles
+from whereoff.transport.prediction.given import own_unit
 from whereoff.transport.prediction.new_design import Regimen
 from whereoff.transport.prediction.scatter import predicted
 from whereoff.transport.prediction.target import unit_of
@@ -53,16 +52,10 @@ class Outcomes:
     def summaries(self) -> dict[str, tuple[Floats, str | None]]:
         """Each with its unit."""
         regimen, found = self.regimen, {}
-        shown = regimen.time <= regimen.end
+        shown, lowered = regimen.shown, regimen.lowered(self.draws)
         curves = {name: own for name, own in self.values.items() if not self._is_constant(name)}
         for name in regimen.model.spec.observations:
-            own, (first, *_) = self.values[name][:, shown], self.values[name][:, shown]
-            # A response may fall from its baseline, and then its lowest value is the peak.
-            falls = (
-                name not in regimen.anatomy.levels
-                and first[0] - first.min() > first.max() - first[0]
-                and first.argmin() < len(first) - 1
-            )
+            own, falls = self.values[name][:, shown], name in lowered
             extreme = own.min(axis=1) if falls else own.max(axis=1)
             found[f"{name} {'lowest' if falls else 'peak'}"] = (
                 extreme,
@@ -78,12 +71,10 @@ class Outcomes:
             found |= dict(
                 zip(MOMENTS, zip(moments, self._moment_units(), strict=True), strict=True)
             )
-        metrics = get_args(Metric) if not regimen.is_open else ("AUC", "Cmax")
-        for (name, own), metric in product(curves.items(), metrics if regimen.dose else ()):
-            found[f"{name} {metric}"] = (
-                regimen.metric(metric, name, own),
-                unit_of(name, metric, self.grouped),
-            )
+        for name, own in curves.items() if regimen.dose else ():
+            for metric in regimen.measures(name, name in lowered):
+                unit = unit_of(name, metric, self.grouped)
+                found[f"{name} {metric}"] = regimen.metric(metric, name, own), unit
         return found
 
     def _moment_units(self) -> tuple[str | None, ...]:
@@ -111,6 +102,7 @@ class Outcomes:
                 name,
                 quantiles(own),
                 bases.get(name, Reason("interval.fixed")) if name in stated else _OF_PARAMETERS,
+                own_unit(stated[name]) if name in stated else None,
             )
             for name, own in self.parameters().items()
         ]
@@ -147,9 +139,9 @@ class Outcomes:
     def curves(self) -> pd.DataFrame:
         regimen, frames = self.regimen, []
         columns = ["typical", "low_50", "high_50", "low_80", "high_80", "low", "high"]
-        shown = regimen.time <= regimen.end
+        shown = regimen.shown
         for name, own in self.values.items():
-            if not self._is_constant(name) and np.isfinite(own[0]).all():
+            if not self._is_constant(name) and np.isfinite(own[0, shown]).all():
                 bands = dict(zip(columns, quantiles(own[:, shown]), strict=True))
                 frames.append(
                     pd.DataFrame({"endpoint": name, "time": regimen.time[shown], **bands})

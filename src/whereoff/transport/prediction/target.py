@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from whereoff.comparison.metrics import Metric, metric_named
+from whereoff.comparison.metrics import metric_named
 from whereoff.comparison.units import factor_or_none
 from whereoff.dataset.table import from_frame
 from whereoff.dataset.units import quantities, split_units
+from whereoff.model.anatomy import Anatomy
 from whereoff.model.model import Model
 from whereoff.model.spec import UNIT_ERROR
 from whereoff.model.units import ModelUnits
@@ -21,7 +22,7 @@ from whereoff.runtime.errors import InputError, prefixed, suggest
 from whereoff.transport.grouped_design import GroupedDesign
 from whereoff.transport.prediction.draws import ParameterDraws, quantiles
 from whereoff.transport.prediction.given import Given
-from whereoff.transport.prediction.new_design import Regimen
+from whereoff.transport.prediction.new_design import Measure, Regimen
 from whereoff.transport.prediction.scatter import predicted
 
 _FORM = re.compile(r"\s*(\w+)\s*:\s*(\w+)\s*=\s*(.+)")
@@ -29,13 +30,12 @@ _STRIDE, _MOST_STRIDES = 4.0, 12
 """The search goes so far from its first dose, which is some seven orders of magnitude."""
 _RUNGS = np.log(10) * np.array([0.1, 0.2, 0.35, 0.5, 0.7, 1, 1.3, 1.6, 2, 2.5, 3, 4])
 """The doses at which the draws are solved, as logs of their ratio to the typical one."""
-_NONLINEAR_DRAWS = 257
 
 
 @dataclass(frozen=True)
 class Goal:
     variable: str
-    metric: Metric
+    metric: Measure
     level: float
     """In the model's unit."""
 
@@ -53,7 +53,9 @@ def goal_of(text: str, grouped: GroupedDesign) -> Goal:
         )
     variable = variable_named(match[1], model, "--target")
     with prefixed("--target"):
-        metric = metric_named(match[2])
+        is_level = variable in Anatomy(model, grouped.dosed).levels
+        lowest = ("nadir", "lowest", "min", *["cmin"] * (not is_level))
+        metric: Measure = "nadir" if match[2].casefold() in lowest else metric_named(match[2])
     (value,), (unit,) = quantities(
         from_frame(pd.DataFrame({"level": [match[3]]}), "--target"), "level"
     )
@@ -83,7 +85,7 @@ def variable_named(name: str, model: Model, option: str) -> str:
     return name if name in choices else alike[0]
 
 
-def unit_of(name: str, metric: Metric | None, grouped: GroupedDesign) -> str | None:
+def unit_of(name: str, metric: Measure | None, grouped: GroupedDesign) -> str | None:
     """Return that of a variable or of its metric, if the model or the data state it."""
     model, given = grouped.problem.bound.model, Given({}, grouped)
     observed = model.revised(observations={name: UNIT_ERROR} | model.spec.observations)
@@ -98,12 +100,19 @@ def unit_of(name: str, metric: Metric | None, grouped: GroupedDesign) -> str | N
 
 def dose_for(goal: Goal, regimen: Regimen, draws: ParameterDraws, is_given: bool) -> TargetDose:
     """Return it as AMT. With `is_given`, the user asked about the regimen's own dose."""
-    if regimen.is_open and goal.metric in ("trough", "average"):
+    is_lowered = goal.variable in regimen.lowered(draws)
+    if goal.metric not in regimen.measures(goal.variable, is_lowered):
+        if goal.metric in ("Cmax", "nadir"):
+            does, own = ("lowers", "nadir") if is_lowered else ("raises", "Cmax")
+            raise InputError(
+                f"--target has the {goal.metric} of {goal.variable}, which the dose {does}. "
+                f"Its largest effect is its {own}."
+            )
         raise InputError(
             f"--target has the {goal.metric} of a single dose. "
             "Give II with ADDL or SS, or give TIME."
         )
-    search = _DoseSearch(goal, regimen, draws)
+    search = _DoseSearch(goal, regimen, draws, is_lowered)
     doses = search.doses()
     found = predicted(
         "", quantiles(doses) if len(doses) > 1 else np.append(doses, [np.nan] * 6), verbatim("")
@@ -114,6 +123,7 @@ def dose_for(goal: Goal, regimen: Regimen, draws: ParameterDraws, is_given: bool
         goal.variable,
         goal.metric,
         goal.level,
+        unit_of(goal.variable, goal.metric, regimen.given.grouped),
         found.value if is_reached[0] else None,
         found.interval if is_reached[0] else None,
         found.intervals if is_reached[0] else {},
@@ -125,17 +135,18 @@ def dose_for(goal: Goal, regimen: Regimen, draws: ParameterDraws, is_given: bool
 
 
 class _DoseSearch:
-    def __init__(self, goal: Goal, regimen: Regimen, draws: ParameterDraws) -> None:
+    def __init__(
+        self, goal: Goal, regimen: Regimen, draws: ParameterDraws, is_lowered: bool
+    ) -> None:
         self.goal, self.regimen, self.draws = goal, regimen, draws
         self.amount, self.typical = float(regimen.dose["AMT"]), np.zeros(1, int)
         self._regimens = {self.amount: regimen}
-        low, high = (self.values(self.amount * share, self.typical)[0] for share in (1e-4, 1e-2))
-        self.side = -1.0 if high < low else 1.0
+        self.side = -1.0 if is_lowered else 1.0
         """The way in which a higher dose moves the metric."""
 
     def values(self, amount: float, jobs: Ints | None = None) -> Floats:
         if amount not in self._regimens:
-            self._regimens[amount] = self.regimen.with_amount(amount)
+            self._regimens[amount] = self.regimen.with_values(AMT=amount)
         goal, own = self.goal, self._regimens[amount]
         return own.metric(goal.metric, goal.variable, own.solve(self.draws, jobs)[goal.variable])
 
@@ -162,7 +173,7 @@ class _DoseSearch:
             if abs(self.gaps(float(doses[0]), self.typical)[0]) < 1e-3 * (1 + abs(self.goal.level)):
                 return doses
         typical = self._typical_dose()
-        others = np.arange(1, min(self.draws.size, _NONLINEAR_DRAWS))
+        others = np.arange(1, self.draws.size)
         centre = typical if 0 < typical < np.inf else self.amount
         return np.append(typical, self._between_rungs(centre, others) if len(others) else [])
 
@@ -171,12 +182,16 @@ class _DoseSearch:
             return float(self.gaps(float(np.exp(log_amount)), self.typical)[0])
 
         at = float(np.log(self.amount))
-        stride = np.log(_STRIDE) * (-1 if gap(at) >= 0 else 1)
-        for _ in range(_MOST_STRIDES):
-            if (gap(at + stride) >= 0) == (stride > 0):
-                return float(np.exp(optimize.brentq(gap, at, at + stride, xtol=1e-5)))
-            at += stride
-        return np.inf if stride > 0 else 0.0
+        stride, steps = np.log(_STRIDE), np.arange(1, _MOST_STRIDES + 1)
+        # A response may turn back at high doses, so lower ones are tried before giving up.
+        ladder = at + stride * np.array([0, *steps, *-steps])
+        if (past := next((one for one in ladder if gap(one) >= 0), None)) is None:
+            return np.inf
+        if (short := next((one for one in past - stride * steps if gap(one) < 0), None)) is None:
+            return 0.0
+        root = float(np.exp(optimize.brentq(gap, short, short + stride, xtol=1e-5)))
+        # It may be only the dose from which the model can no longer be solved.
+        return root if np.isfinite(self.values(root * 1.0001, self.typical)[0]) else np.inf
 
     def _between_rungs(self, centre: float, jobs: Ints) -> Floats:
         """Each draw is solved at ever further doses until it crosses, and is then interpolated."""

@@ -32,6 +32,7 @@ COMMANDS = {
     "demo": "demo absent",
     "init": "init absent.csv",
     "species": "species absent.csv",
+    "predict": "predict absent.csv --for WT=70",
     "chain": "chain absent.toml",
     "estimates": "estimates absent.csv",
     "power": "power absent.toml",

@@ -323,6 +323,7 @@ def test_a_users_own_drugs_are_learnt_from():
         (ANIMALS, {"WT": 70, "AMT": 0, "RATE": 10, "SS": 1}, None, "DUR as long as II"),
         ("SPECIES,WT,CL;rat,0.25,1", None, "conc:AUC=1", "needs both CL and VSS"),
         ("SPECIES,WT,CL (L/h),VSS;rat,0.25,1,1", None, None, "State both"),
+        (ANIMALS + ";Mean,5,2.4,8", None, None, "sums up others"),
         (ANIMALS + ";mouse,25,1,1", None, None, "no weight in kg"),
         (ANIMALS + ";rat,0.3,1,1", None, None, "a second time"),
         (ANIMALS + ";mouse,,1,1", None, None, "needs the weight"),

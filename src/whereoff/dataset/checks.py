@@ -31,6 +31,10 @@ _SUMMARY = re.compile(
     r"(?i)((grand |sub-? ?)?totals?|sum|(geo\w*\.? ?|arith\w*\.? ?)?mean|average|avg|median"
     r"|sd|sem?|stdev|cv ?%?|% ?cv|min|max)\b\W*(\(.*\))?"
 )
+_OF_ALL_GROUPS = re.compile(
+    r"(?i)((grand |sub-? ?)?totals?|sum|(geo\w*\.? ?|arith\w*\.? ?|weighted )?mean|average|avg"
+    r"|median|overall|pooled|combined|all( species| groups)?)\W*(\(.*\))?"
+)
 _SPECIES = re.compile(r"(?i)mouse|mice|rat|rabbit|dog|monkey|cyno\w*|\w*pig|human")
 
 
@@ -52,6 +56,13 @@ def check_table(table: Table, ids: IdRule | None = None) -> None:
     check_error_cells(table, filter(table.has, _LABELS))
     _check_totals(table)
     check_repeats(table, ids)
+
+
+def check_groups(table: Table, column: str) -> None:
+    """In a table with a row for each group, a total or an error cell would be one more group."""
+    check_error_cells(table, [column])
+    sums_up = [bool(_OF_ALL_GROUPS.fullmatch(one or "")) for one in table.labels(column)]
+    table.refuse(np.array(sums_up), column, "so the row sums up others. Remove it.")
 
 
 def check_error_cells(table: Table, names: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
 """Each parameter's estimates by group, on one scale and in one unit, with their covariance."""
 
 import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import special
 
 from whereoff.comparison.parts import MAX_LEVELS
 from whereoff.comparison.units import factor_or_none
-from whereoff.dataset.checks import check_codes, check_error_cells
+from whereoff.dataset.checks import check_codes, check_error_cells, check_groups
 from whereoff.dataset.columns import heading_unit, split_unit
 from whereoff.dataset.dataset import Dataset
 from whereoff.readers.covariance import read_covariance
@@ -31,10 +30,6 @@ from whereoff.runtime.errors import InputError
 from whereoff.runtime.words import listing
 
 _Z = float(special.ndtri(0.975))
-_SUMMARY = re.compile(
-    r"(?i)((grand |sub-? ?)?totals?|sum|(geo\w*\.? ?|arith\w*\.? ?|weighted )?mean|average|avg"
-    r"|median|overall|pooled|combined|all( species| groups)?)\W*(\(.*\))?"
-)
 _LARGEST_LOG = 200
 
 
@@ -131,8 +126,7 @@ def _check_rows(table: Dataset, given: Estimates, by: str, names: Labels) -> Non
         for column in (given.value_column, given.error_column):
             check_codes(table, column, names == name)
     table.refuse(pd.isna(groups), by, "but every estimate needs one.")
-    sums_up = np.array([bool(_SUMMARY.fullmatch(group)) for group in groups])
-    table.refuse(sums_up, by, "so the row sums up others. Remove it.")
+    check_groups(table, by)
     table.refuse(pd.isna(names) & pd.notna(names).any(), "PARAMETER", "but other rows name one.")
     table.refuse(
         np.isnan(given.value), given.value_column, "but every row needs one. Remove the row."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from whereoff.comparison.units import factor_or_none
 from whereoff.dataset.cells import label_key
+from whereoff.dataset.checks import check_groups
 from whereoff.dataset.columns import column_key, known_name, split_unit
 from whereoff.dataset.dataset import Dataset
 from whereoff.dataset.units import quantities, split_units
@@ -34,6 +35,7 @@ def with_species_data(model: Model, table: Dataset) -> Model:
     """Return the model with each numeric column of the table, in the unit that it takes that in."""
     species = table.labels("SPECIES")
     table.refuse(pd.isna(species), "SPECIES", "but every row needs one.")
+    check_groups(table, "SPECIES")
     table.refuse(
         pd.Series(species).duplicated().to_numpy(), "SPECIES", "a second time. Give one row each."
     )

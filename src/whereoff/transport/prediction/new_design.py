@@ -270,7 +270,8 @@ def unused(given: Given, new: BoundModel, reference: Reason | None) -> list[Reas
 def _times(doses: Floats, *ends: float) -> Floats:
     """Dense after each dose, and up to just before the next, so that areas and peaks are right."""
     starts = np.unique([0, *doses])
-    each = np.linspace(1e-6, 1 - 1e-9, int(np.clip(_EARLIER_TIMES // len(starts), 8, 30))) ** 2
+    # The first is far enough from its dose not to be rounded onto it.
+    each = np.linspace(1e-3, 1 - 1e-9, int(np.clip(_EARLIER_TIMES // len(starts), 12, 30))) ** 2
     between = starts[:-1, None] + np.diff(starts)[:, None] * each
     shares = np.linspace(1e-6, 1, _TIMES) ** 2.5
     last = [starts[-1] + (end - starts[-1]) * shares for end in set(ends) if end > starts[-1]]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from whereoff.comparison.units import factor_or_none
+from whereoff.dataset.checks import check_groups
 from whereoff.dataset.dataset import Dataset
 from whereoff.dataset.units import quantities
 from whereoff.runtime.arrays import Floats, Labels, logs_of
@@ -46,6 +47,7 @@ def species_table(table: Dataset, zero_is_missing: bool = False) -> SpeciesTable
     """A compilation of many drugs has a 0 where it rounded a value away."""
     species = table.labels("SPECIES")
     table.refuse(pd.isna(species), "SPECIES", "but every row needs one.")
+    check_groups(table, "SPECIES")
     names = {key: next(filter(table.has, own), None) for key, own in _COLUMNS.items()}
     if not any(names.values()):
         raise InputError(

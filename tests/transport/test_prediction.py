@@ -218,7 +218,7 @@ def response(model_file):
         text += 'V = { value = 1.0, allometry = 1 }\nIC50 = { value = 0.5, unit = "mg/L" }\n'
         data = study(lambda _, w, amount, t: amount / w * np.exp(-0.5 * t / w**0.25))
         model = model_file(f"{IV}\n{equations}", text + REST)
-        return first(data, model, {"WT": 70} | given, **options)
+        return first(data.assign(DOSE=1.0), model, {"WT": 70} | given, **options)
 
     return run
 
@@ -279,6 +279,12 @@ def test_a_response_that_grows_without_end_leaves_the_kinetics_alone(response):
     ours, theirs = (response({"AMT": 100}, one) for one in (tumour, ""))
     for name in ("clearance", "conc AUC"):
         assert ours.find(name).interval == pytest.approx(theirs.find(name).interval, rel=0.01)
+
+
+def test_a_dose_that_the_equations_read_is_sought_with_them(response):
+    found = response(STEADY, "scaled = conc * DOSE", target="scaled:average=2")
+    dose = np.sqrt(2 * 12 * 70 * found.find("clearance").value)
+    assert found.dose.value == pytest.approx(dose, rel=2e-3)
 
 
 def test_an_infusion_with_no_end_has_its_steady_level():

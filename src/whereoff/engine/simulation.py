@@ -108,6 +108,13 @@ class BoundModel:
             found[..., rows] = family.expected(predicted[..., rows], noise.errors[rows])
         return found
 
+    def with_doses(self, factor: float) -> Solver:
+        """Return the solver with every dose so many times as large, over the same time."""
+        records = self.design.schedule.records.copy()
+        records["amount"] *= factor
+        records["rate"] *= np.where(records["rate"] > 0, factor, 1)
+        return replace(self.solver, schedule=self.design.schedule._replace(records=records))
+
     def solved(self, solution: Solution, ids: Labels | None = None) -> Floats:
         """The values, or an error that names the first subject who has none."""
         ids = self.design.ids if ids is None else ids

@@ -157,10 +157,7 @@ def scale_column(linear: LinearisedFit, grouped: GroupedDesign, scale: str) -> F
             bound.design.output == list(fitted.model.spec.observations).index(str(name))
         )
     _rewritten(fitted.model, grouped.dosed, scale, None)
-    records = bound.design.schedule.records.copy()
-    records["amount"] *= 1 + _DOSE_STEP
-    records["rate"] *= np.where(records["rate"] > 0, 1 + _DOSE_STEP, 1)
-    solver = replace(bound.solver, schedule=bound.design.schedule._replace(records=records))
+    solver = bound.with_doses(1 + _DOSE_STEP)
     values = bound.solved(solver(bound.inputs(fitted.truth.effects, linear.eta)))
     return (linear.noise.centred(values)[0, :, 0] - linear.f) / _DOSE_STEP
 

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,7 @@ class Given:
     """As the user wrote it."""
     grouped: GroupedDesign
     option: str = "--for"
+    _units: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -163,6 +164,11 @@ class Given:
         """Return the unit that the model takes a parameter or a column in, if that is known."""
         if name not in self._columns:
             return self.model.spec.parameters[name].unit
+        if name not in self._units:
+            self._units[name] = self._column_unit(name)
+        return self._units[name]
+
+    def _column_unit(self, name: str) -> str | None:
         units, column = ModelUnits(self.model), "TIME" if name in _OF_TIME else name
         own = {"TIME": units.time, "AMT": units.amount}.get(column) or units.stated.get(column)
         in_data = set(quantities(self.data, column)[1]) - {None} if self.data.has(column) else set()

@@ -96,14 +96,29 @@ class Regimen:
             stated["AMT"] = self.dose["AMT"]
         return Regimen(replace(self.given, stated=stated | values), self.model, self.variables)
 
-    def solve(self, draws: ParameterDraws, jobs: Ints | None = None) -> dict[str, Floats]:
+    def _at_dose(self, bound: BoundModel, amount: float | None) -> BoundModel:
+        """A search tries many doses. Where only the doses' records hold one, those are scaled."""
+        if amount is None:
+            return bound
+        effects = bound.model.spec.effects
+        read = {name.partition("=")[0] for name in bound.model.covariates}
+        read |= {name for one in effects for name in (one.power_of, *one.where) if name}
+        if "RATE" in self.dose or read & {*OF_DOSE, "DOSE"}:
+            other = self.with_values(AMT=amount)
+            return other.bound if bound is self.bound else other._kinetics
+        return replace(bound, solver=bound.with_doses(amount / float(self.dose["AMT"])))
+
+    def solve(
+        self, draws: ParameterDraws, jobs: Ints | None = None, amount: float | None = None
+    ) -> dict[str, Floats]:
         """Return each variable by draw and time. It is NaN in a draw that cannot be solved.
 
         Only the drug is followed past the end of a single dose's curves.
         """
-        found = self._solved(self.bound, draws, jobs)
+        found = self._solved(self._at_dose(self.bound, amount), draws, jobs)
         if self.is_open and self._kinetics is not self.bound:
-            for name, own in self._solved(self._kinetics, draws, jobs).items():
+            kinetics = self._at_dose(self._kinetics, amount)
+            for name, own in self._solved(kinetics, draws, jobs).items():
                 found[name] = np.hstack([found[name], own[:, ~self.shown]])
         return found
 
@@ -124,8 +139,8 @@ class Regimen:
             return set()
         ours = self._solved(self.bound, typical := draws.first(1), None)
         if self.dose:
-            undosed = self.with_values(AMT=1e-9 * float(self.dose["AMT"]))
-            base = self._solved(undosed.bound, typical, None)
+            undosed = self._at_dose(self.bound, 1e-9 * float(self.dose["AMT"]))
+            base = self._solved(undosed, typical, None)
         else:
             base = {name: own[:, :1] for name, own in ours.items()}
         changes = {name: ours[name] - base[name] for name in names}

@@ -155,7 +155,7 @@ class Forecaster:
         ):
             raise InputError(f"{request.option}: {_why_unsolved(found)}.")
         curves = found.curves()
-        units = {name: unit_of(name, None, request.grouped) for name in curves["endpoint"].unique()}
+        units = {name: unit_of(name, None, regimen.given) for name in curves["endpoint"].unique()}
         return Prediction(
             dict(stated),
             parameters,

@@ -28,7 +28,7 @@ class Outcomes:
     """Every quantity of a regimen, by draw."""
 
     def __init__(self, regimen: Regimen, draws: ParameterDraws) -> None:
-        self.regimen, self.draws, self.grouped = regimen, draws, regimen.given.grouped
+        self.regimen, self.draws = regimen, draws
         self.rows, self.values = draws.rows(regimen.bound), regimen.solve(draws)
 
     def parameters(self) -> dict[str, Floats]:
@@ -59,12 +59,12 @@ class Outcomes:
             extreme = own.min(axis=1) if falls else own.max(axis=1)
             found[f"{name} {'lowest' if falls else 'peak'}"] = (
                 extreme,
-                unit_of(name, None, self.grouped),
+                unit_of(name, None, self.regimen.given),
             )
             area = regimen.area(name, self.values[name], shown)
             found[f"{name} area to {float(f'{regimen.end:.4g}'):g}"] = (
                 area,
-                unit_of(name, "AUC", self.grouped),
+                unit_of(name, "AUC", self.regimen.given),
             )
         if regimen.bolus:
             moments = np.exp(regimen.log_moments(self.draws)).T
@@ -73,7 +73,7 @@ class Outcomes:
             )
         for name, own in curves.items() if regimen.dose else ():
             for metric in regimen.measures(name, name in lowered):
-                unit = unit_of(name, metric, self.grouped)
+                unit = unit_of(name, metric, self.regimen.given)
                 found[f"{name} {metric}"] = regimen.metric(metric, name, own), unit
         return found
 
@@ -81,7 +81,7 @@ class Outcomes:
         given, name = self.regimen.given, str(self.regimen.anatomy.concentration)
         amount, level, time = (
             given.unit("AMT"),
-            unit_of(name, None, self.grouped),
+            unit_of(name, None, self.regimen.given),
             given.unit("TIME"),
         )
         volume = next(
@@ -132,9 +132,10 @@ class Outcomes:
         if not names or known.sum() < 10 * len(names) or np.ptp(values[known]) == 0:
             return {}
         x, y = x[known], _normal_scores(values[known])
-        parts = pd.Series(np.linalg.lstsq(x, y)[0] * (y @ x)).groupby(names).sum().clip(lower=0)
-        shares = (parts / parts.sum()).sort_values(ascending=False)
-        return {str(name): round(share, 2) for name, share in shares.items() if share >= 0.05}
+        labels, places = np.unique(names, return_inverse=True)
+        parts = np.bincount(places, np.linalg.lstsq(x, y)[0] * (y @ x)).clip(min=0)
+        shares = sorted(zip((parts / parts.sum()).tolist(), labels, strict=True), reverse=True)
+        return {str(name): round(share, 2) for share, name in shares if share >= 0.05}
 
     def curves(self) -> pd.DataFrame:
         regimen, frames = self.regimen, []

@@ -59,7 +59,7 @@ def goal_of(text: str, grouped: GroupedDesign) -> Goal:
     (value,), (unit,) = quantities(
         from_frame(pd.DataFrame({"level": [match[3]]}), "--target"), "level"
     )
-    own = unit_of(variable, metric, grouped)
+    own = unit_of(variable, metric, Given({}, grouped))
     if not np.isfinite(value):
         raise InputError(f"--target has {match[3]!r}, which is no number.")
     if unit and own is None:
@@ -85,9 +85,9 @@ def variable_named(name: str, model: Model, option: str) -> str:
     return name if name in choices else alike[0]
 
 
-def unit_of(name: str, metric: Measure | None, grouped: GroupedDesign) -> str | None:
+def unit_of(name: str, metric: Measure | None, given: Given) -> str | None:
     """Return that of a variable or of its metric, if the model or the data state it."""
-    model, given = grouped.problem.bound.model, Given({}, grouped)
+    model, grouped = given.model, given.grouped
     observed = model.revised(observations={name: UNIT_ERROR} | model.spec.observations)
     unit = ModelUnits(observed).observed(name, given.unit("AMT") if grouped.dosed else None)
     if unit is None and list(model.spec.observations) == [name]:
@@ -123,7 +123,7 @@ def dose_for(goal: Goal, regimen: Regimen, draws: ParameterDraws, is_given: bool
         goal.variable,
         goal.metric,
         goal.level,
-        unit_of(goal.variable, goal.metric, regimen.given.grouped),
+        unit_of(goal.variable, goal.metric, regimen.given),
         found.value if is_reached[0] else None,
         found.interval if is_reached[0] else None,
         found.intervals if is_reached[0] else {},
@@ -140,15 +140,12 @@ class _DoseSearch:
     ) -> None:
         self.goal, self.regimen, self.draws = goal, regimen, draws
         self.amount, self.typical = float(regimen.dose["AMT"]), np.zeros(1, int)
-        self._regimens = {self.amount: regimen}
         self.side = -1.0 if is_lowered else 1.0
         """The way in which a higher dose moves the metric."""
 
     def values(self, amount: float, jobs: Ints | None = None) -> Floats:
-        if amount not in self._regimens:
-            self._regimens[amount] = self.regimen.with_values(AMT=amount)
-        goal, own = self.goal, self._regimens[amount]
-        return own.metric(goal.metric, goal.variable, own.solve(self.draws, jobs)[goal.variable])
+        name, regimen = self.goal.variable, self.regimen
+        return regimen.metric(self.goal.metric, name, regimen.solve(self.draws, jobs, amount)[name])
 
     def gaps(self, amount: float, jobs: Ints | None = None) -> Floats:
         """Return how far past the level each draw is. One with no steady state is past it."""

@@ -190,7 +190,9 @@ class FreeSpecies:
             draws.first(1), levels={slot: np.array([one]) for slot, one in plain.items()}
         )
         expected.append(subject.log_moments(typical)[0, :2])
-        heavier = subject.with_values(WT=np.e * subject.weight) if subject.weight > 0 else subject
+        heavier = (
+            subject.with_values(WT=np.exp(1) * subject.weight) if subject.weight > 0 else subject
+        )
         unbound, error = np.transpose(
             [*(_unbound(grouped, row) for row in rows), subject.given.unbound]
         )
